@@ -1,0 +1,9 @@
+"""Failures that the user can mend. The command line prints them without a traceback."""
+
+
+class DataError(Exception):
+    """A file or dataset cannot be used; the message names it and the cause."""
+
+
+class CorpusOnRequestError(DataError):
+    """A corpus that cannot be downloaded has not been supplied. The other datasets can still run."""

@@ -1,0 +1,40 @@
+"""The example, and its JSONL form under `data/<dataset>/`."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from data_prep.atomic import replacing
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    id: str
+    input: str  # for question generation, the context
+    references: tuple[str, ...]  # the first is the training target; empty while unlabelled
+    answer: str | None = None  # question generation only
+    answer_start: int | None = None  # the answer's offset in the context, where the corpus gives it
+
+
+def write_examples(path: Path, examples: Iterable[Example]) -> None:
+    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="\n") as file:
+        file.writelines(json.dumps(_to_row(example), ensure_ascii=False) + "\n" for example in examples)
+
+
+def read_examples(path: Path) -> list[Example]:
+    with path.open(encoding="utf-8", newline="\n") as file:
+        return [_from_row(json.loads(line)) for line in file]
+
+
+def _to_row(example: Example) -> dict[str, Any]:
+    fields: dict[str, Any] = {"input": example.input}
+    if example.answer is not None:
+        fields = {"context": example.input, "answer": example.answer, "answer_start": example.answer_start}
+    return {"id": example.id, **fields, "references": example.references}
+
+
+def _from_row(row: dict[str, Any]) -> Example:
+    text = row["context"] if "context" in row else row["input"]
+    return Example(row["id"], text, tuple(row["references"]), row.get("answer"), row.get("answer_start"))

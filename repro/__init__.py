@@ -1,0 +1,1 @@
+"""The experiment: from examples to round records and tidy tables."""

@@ -1,0 +1,4 @@
+"""The only code that imports torch or transformers.
+
+`learner`, `checkpoints` and `engines` import neither until a model is loaded, so anything may import them.
+"""

@@ -1,0 +1,68 @@
+"""What the experiment asks of a model, whichever engine runs it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from data_prep.tasks import Prompt
+
+Floats = NDArray[np.floating]
+EngineName = Literal["fast", "reference"]
+Precision = Literal["fp32", "bf16"]
+
+
+class Output(NamedTuple):
+    text: str
+    hit_limit: bool  # decoding stopped at `max_new_tokens`, not at EOS
+
+
+@dataclass(frozen=True)
+class Training:
+    """Section 4.6, and the Trainer's default for the clipping that the paper leaves open."""
+
+    epochs: int = 3
+    batch_size: int = 8
+    learning_rate: float = 5e-5
+    max_grad_norm: float = 1.0
+
+
+@dataclass(frozen=True)
+class EngineSettings:
+    device: str = "cpu"
+    precision: Precision = "fp32"  # of the arithmetic; weights always stay fp32
+    max_input_tokens: int = 512
+    max_new_tokens: int = 64
+    batch_tokens: int | None = None  # prompt tokens in one inference batch; None lets the engine choose
+    training: Training = field(default_factory=Training)
+
+
+class Predictor(Protocol):
+    """A model as strategies see it. Every result is in the order of `prompts`."""
+
+    def generate(self, prompts: Sequence[Prompt]) -> list[Output]:
+        """Greedy outputs."""
+
+    def entropies(self, prompts: Sequence[Prompt]) -> Floats:
+        """[prompts]: mean entropy in nats over the greedy output's steps, EOS included."""
+
+    def dropout_samples(self, prompts: Sequence[Prompt], passes: int, seed: int) -> list[list[str]]:
+        """[prompts][passes]: greedy outputs with every dropout site on."""
+
+    def embed(self, prompts: Sequence[Prompt]) -> Floats:
+        """[prompts, width], float32: the last encoder state, averaged over each prompt's tokens."""
+
+
+class Learner(Predictor, Protocol):
+    @property
+    def batch_tokens(self) -> int:
+        """The inference batch size in use, for the record."""
+
+    def fit(self, prompts: Sequence[Prompt], targets: Sequence[str], seed: int) -> None:
+        """Fine-tune the base model afresh. With no examples, go back to the base model."""
+
+    def save(self, folder: Path) -> None:
+        """Write the current weights and the tokenizer in the form that `from_pretrained` reads."""
