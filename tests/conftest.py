@@ -11,3 +11,18 @@ def samples():
     if not folder:
         pytest.skip("AL4NLG_SAMPLES does not name a folder of real samples")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def t5(tmp_path_factory):
+    """The checkpoint of a tiny T5 with FLAN-T5's structure."""
+    from tests.tiny_models import tiny_t5
+
+    return tiny_t5(tmp_path_factory.mktemp("tiny-t5"))
+
+
+@pytest.fixture(scope="session")
+def flan_t5_small():
+    from repro.models.checkpoints import fetch_checkpoint
+
+    return fetch_checkpoint("google/flan-t5-small")

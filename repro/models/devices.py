@@ -1,0 +1,64 @@
+"""Choosing a device, and running on it without touching global random state."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Literal
+
+import torch
+
+from repro.errors import ModelError, SettingsError
+from repro.models.learner import Precision
+
+
+def resolve_device(requested: str | None) -> str:
+    """Check a device name; with none, take a GPU if there is one."""
+    if requested in (None, "auto"):
+        return "cuda" if torch.cuda.is_available() else "cpu"
+    kind, colon, index = str(requested).partition(":")
+    if requested != "cpu" and (kind != "cuda" or (colon and not index.isdigit())):
+        raise SettingsError(f"unknown device {requested!r}: use cpu, cuda or cuda:N")
+    if kind == "cuda" and int(index or 0) >= gpu_count():
+        raise SettingsError(f"the device {requested} was asked for, but PyTorch sees {gpu_count()} GPUs")
+    return str(requested)
+
+
+def resolve_precision(requested: Precision | Literal["auto"], device: str) -> Precision:
+    """`auto` is bf16 on the cards that have it (Ampere and later), else fp32."""
+    has_bf16 = device != "cpu" and torch.cuda.get_device_capability(device)[0] >= 8
+    if requested == "auto":
+        return "bf16" if has_bf16 else "fp32"
+    if requested == "bf16" and device != "cpu" and not has_bf16:
+        raise SettingsError(f'{describe_device(device)} has no bf16: set precision = "fp32"')
+    return requested
+
+
+def gpu_count() -> int:
+    return torch.cuda.device_count() if torch.cuda.is_available() else 0
+
+
+def describe_device(device: str) -> str:
+    return (
+        f"CPU, {torch.get_num_threads()} threads" if device == "cpu" else torch.cuda.get_device_name(device)
+    )
+
+
+@contextmanager
+def seeded(seed: int, device: str) -> Iterator[None]:
+    """Seed the generators that library modules draw from, and put them back afterwards."""
+    gpus = [] if device == "cpu" else [torch.device(device).index or torch.cuda.current_device()]
+    with torch.random.fork_rng(devices=gpus):
+        torch.default_generator.manual_seed(seed)
+        for gpu in gpus:
+            torch.cuda.default_generators[gpu].manual_seed(seed)
+        yield
+
+
+@contextmanager
+def memory_limited_by(setting: str, value: int) -> Iterator[None]:
+    """Turn running out of GPU memory into a message that names the setting to lower."""
+    try:
+        yield
+    except torch.cuda.OutOfMemoryError as error:
+        raise ModelError(
+            f"the GPU ran out of memory: lower {setting} (now {value}) in the study file"
+        ) from error
