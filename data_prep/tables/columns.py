@@ -1,0 +1,127 @@
+"""Which of a table's columns hold what, and the example in each row."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from data_prep.errors import DataError
+from data_prep.examples import Example
+from data_prep.tables.cells import FormulaError, as_text, tidy
+from data_prep.tables.table import MAX_CELL_CHARACTERS, SCORE, Row, Table, name_key
+from data_prep.tasks import Task
+
+Columns = Mapping[str, str | Sequence[str]]  # our names to the user's
+Names = dict[str, tuple[str, ...]]  # the same, for the renamed columns only
+
+TARGETS = ("target", "references")
+
+
+def renames(task: Task, columns: Columns) -> Names:
+    known = ("id", *task.fields, "target", "references", *(("answer_start",) if len(task.fields) > 1 else ()))
+    names: Names = {}
+    for ours, theirs in columns.items():
+        if ours not in known:
+            raise DataError(f"columns: {task.name} has no {ours!r}; its columns are {', '.join(known)}")
+        role = "target" if ours in TARGETS else ours
+        names[role] = names.get(role, ()) + ((theirs,) if isinstance(theirs, str) else tuple(theirs))
+        if not names[role] or (len(names[role]) > 1 and role != "target"):
+            raise DataError(f"columns: {ours!r} must name one column, not {len(names[role])}")
+    return names
+
+
+def names_sought(task: Task, names: Names) -> list[str]:
+    return ["id", *task.fields, *TARGETS, SCORE, *(name for theirs in names.values() for name in theirs)]
+
+
+def content_id(text: str, answer: str | None) -> str:
+    """The prefix keeps spreadsheets from taking the digits for a number."""
+    return "row-" + hashlib.sha256(json.dumps([text, answer]).encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Positions in a table's header."""
+
+    header: Sequence[str]
+    id: int | None
+    fields: tuple[int, ...]
+    answer_start: int | None
+    targets: tuple[int, ...]
+
+    def text(self, row: Row, column: int | None) -> str:
+        if column is None:
+            return ""
+        texts = set(self._texts(row, column))
+        if len(texts) > 1:
+            raise self.error(row, column, f"is a list of {len(texts)} texts, where one is needed")
+        return texts.pop() if texts else ""
+
+    def references(self, row: Row) -> tuple[str, ...]:
+        return tuple(text for column in self.targets for text in self._texts(row, column))
+
+    def example(self, row: Row) -> Example:
+        text, *answers = (self.text(row, column) for column in self.fields)
+        for column, value in zip(self.fields, (text, *answers), strict=True):
+            if not value:
+                raise self.error(row, column, "is empty")
+        answer = answers[0] if answers else None
+        identifier = self.text(row, self.id) or content_id(text, answer)
+        return Example(identifier, text, self.references(row), answer, self._answer_start(row, text, answer))
+
+    def error(self, row: Row, column: int, cause: str) -> DataError:
+        return DataError(f"{row.place}: {self.header[column].strip()!r} {cause}")
+
+    def _texts(self, row: Row, column: int) -> list[str]:
+        value = row.cells.get(column)
+        is_list = isinstance(value, str) and re.fullmatch(r"""\s*\[\s*(["'].*)?\]\s*""", value, re.DOTALL)
+        if is_list and name_key(self.header[column]) == "references":
+            try:
+                value = json.loads(is_list[0])
+            except ValueError:
+                raise self.error(row, column, 'is not a JSON list such as ["one", "two"]') from None
+        texts = []
+        for item in value if isinstance(value, list) else [value]:
+            if isinstance(item, FormulaError):
+                raise self.error(row, column, f"is the formula error {item}; format it as text and retype it")
+            if isinstance(item, dict | list):
+                raise self.error(row, column, f"holds {as_text(item):.60}, where text is needed")
+            texts.append(tidy(as_text(item)))
+            if len(texts[-1]) > MAX_CELL_CHARACTERS:
+                raise self.error(row, column, f"is over the limit of {MAX_CELL_CHARACTERS:,} characters")
+        return [text for text in texts if text]
+
+    def _answer_start(self, row: Row, context: str, answer: str | None) -> int | None:
+        """The offset in the tidied context. One that misses the answer is dropped, and the prompt searches."""
+        if answer is None or self.answer_start is None:
+            return None
+        offset = next(iter(self._texts(row, self.answer_start)), "").removesuffix(".0")
+        if not (offset.isdecimal() and len(offset) < 10):
+            return None
+        skipped = as_text(row.cells[self.fields[0]])[: int(offset)]
+        starts = (int(offset), len(tidy(skipped + ".")) - 1)
+        return next((start for start in starts if context.startswith(answer, start)), None)
+
+
+def find_layout(table: Table, task: Task, names: Names, lenient: bool = False) -> Layout:
+    """If `lenient`, a renamed column may be absent or have our name, as in files of different origins."""
+
+    def find(ours: str) -> int | None:
+        if ours not in names:
+            return table.find(ours)
+        if not lenient:
+            return table.require(names[ours][0])
+        column = table.find(names[ours][0])
+        return table.find(ours) if column is None else column
+
+    fields = tuple(
+        table.require(names.get(ours, (ours,))[0]) if (column := find(ours)) is None else column
+        for ours in task.fields
+    )
+    targets = present(table, names.get("target", TARGETS))
+    return Layout(table.header, find("id"), fields, find("answer_start"), targets)
+
+
+def present(table: Table, names: Sequence[str]) -> tuple[int, ...]:
+    return tuple(dict.fromkeys(column for name in names if (column := table.find(name)) is not None))

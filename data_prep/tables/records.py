@@ -1,0 +1,130 @@
+"""Formats whose rows name their columns: JSON, JSONL, Parquet and Hub datasets."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+from data_prep.errors import DataError
+from data_prep.spec import HubTable
+from data_prep.tables.table import Row, Table, check_size, decode, header_fit
+
+Record = tuple[str, Any]  # its place, and what should be an object
+
+_BATCH_ROWS = 256
+_VISIBLE = re.compile(r"[^\s\ufeff]")
+
+
+def read_json(path: Path, names: Sequence[str]) -> Table:
+    """Either suffix may hold either form: `datasets` and pandas write JSON lines into .json files."""
+    records = list(_json_values(path))
+    if (
+        len(records) == 1
+        and (rows := _unwrap(records[0][1], names, path.suffix.lower() == ".json")) is not None
+    ):
+        records = [(f"{path}, record {number}", row) for number, row in enumerate(rows, 1)]
+    return _table(str(path), records, names)
+
+
+def read_parquet(path: Path, names: Sequence[str]) -> Table:
+    import pyarrow
+    from pyarrow.parquet import ParquetFile
+
+    try:
+        with ParquetFile(path) as file:
+            groups = map(file.metadata.row_group, range(file.metadata.num_row_groups))
+            check_size(path, sum(group.total_byte_size for group in groups), "unpacks to")
+            return _table(str(path), _arrow_records(str(path), file.iter_batches(_BATCH_ROWS)), names)
+    except (pyarrow.ArrowException, OSError, ValueError) as error:
+        raise DataError(f"{path} cannot be read as Parquet: {error}") from None
+
+
+def read_hub(source: HubTable, names: Sequence[str]) -> Table:
+    import datasets
+
+    name = f"{source.hub} ({source.split})"
+    had_bars = datasets.is_progress_bar_enabled()
+    datasets.disable_progress_bars()
+    try:
+        dataset = datasets.load_dataset(
+            source.hub, source.config, split=source.split, revision=source.revision
+        )
+    except Exception as error:  # its errors share no base class
+        raise DataError(f"the dataset {name} cannot be loaded: {error.__cause__ or error}") from error
+    finally:
+        if had_bars:
+            datasets.enable_progress_bars()
+    check_size(name, dataset.data.nbytes)
+    return _table(name, _arrow_records(name, dataset.with_format("arrow").iter(_BATCH_ROWS)), names)
+
+
+def _json_values(path: Path) -> Iterator[Record]:
+    text, decoder = decode(path), json.JSONDecoder(object_pairs_hook=_without_repeats, strict=False)
+    line, counted, end = 1, 0, 0
+    while start := _VISIBLE.search(text, end):
+        line, counted = line + text.count("\n", counted, start.start()), start.start()
+        try:
+            value, end = decoder.raw_decode(text, counted)
+        except (ValueError, RecursionError) as error:
+            raise DataError(f"{path}, line {line}: the JSON that begins here is not valid: {error}") from None
+        yield f"{path}, line {line}", value
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    record = dict(pairs)
+    if len(record) < len(pairs):
+        raise ValueError(f"the key {Counter(key for key, _ in pairs).most_common(1)[0][0]!r} is repeated")
+    return record
+
+
+def _unwrap(value: Any, names: Sequence[str], by_column: bool) -> list[Any] | None:
+    """The rows of a document that holds a whole table, or None if it is a single row."""
+    if not isinstance(value, dict):
+        return value if isinstance(value, list) else None
+    parts = list(value.values())
+    if not header_fit(value, names):  # {"data": [...]}
+        lists = [part for part in parts if isinstance(part, list) and part and isinstance(part[0], dict)]
+        return lists[0] if len(lists) == 1 else None
+    if by_column and all(isinstance(part, dict) for part in parts):  # what DataFrame.to_json writes
+        indices = dict.fromkeys(index for part in parts for index in part)
+        return [{name: part.get(index) for name, part in value.items()} for index in indices]
+    if by_column and all(isinstance(part, list) and len(part) == len(parts[0]) for part in parts):
+        return [dict(zip(value, row, strict=True)) for row in zip(*parts, strict=True)]
+    return None
+
+
+def _arrow_records(name: str, batches: Iterable[Any]) -> Iterator[Record]:
+    number = size = 0
+    for batch in batches:
+        size += batch.nbytes
+        check_size(name, size, "unpacks to")
+        # Widened as it is, a 32-bit 0.1 would read 0.10000000149011612.
+        columns = [c.cast("string").cast("double") if c.type == "float" else c for c in batch.columns]
+        for values in zip(*(column.to_pylist() for column in columns), strict=True):
+            number += 1
+            yield f"{name}, row {number}", dict(zip(batch.schema.names, values, strict=True))
+
+
+def _table(name: str, records: Iterable[Record], names: Sequence[str]) -> Table:
+    header: dict[str, int] = {}
+    rows = []
+    paths = [path for path in names if "." in path]
+    for place, record in records:
+        if not isinstance(record, dict):
+            raise DataError(
+                f'{place}: a row must be an object such as {{"input": "..."}}, not {record!r:.60}'
+            )
+        nested = {path: value for path in paths if (value := _nested(record, path)) is not None}
+        cells = {header.setdefault(key, len(header)): value for key, value in (record | nested).items()}
+        rows.append(Row(place, cells))
+    return Table(name, list(header), [row for row in rows if not row.is_empty])
+
+
+def _nested(record: Any, path: str) -> Any:
+    """The value at a path such as "answers.text"."""
+    return reduce(
+        lambda part, key: part.get(key) if isinstance(part, dict) else None, path.split("."), record
+    )
