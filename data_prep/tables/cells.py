@@ -7,8 +7,14 @@ from dataclasses import dataclass
 from datetime import date, datetime, time
 from decimal import Decimal
 
+EXCEL_CELL_LIMIT = 32_767  # UTF-16 units
+CUT_MARK = " [cut to fit this cell]"
+
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _HALF_CHARACTER = re.compile("[\ud800-\udfff]")  # JSON can hold an emoji cut in two; UTF-8 cannot
+# xlsx spells the characters that XML cannot hold as _x000D_, and the underscore of such text as _x005F_.
+_UNFIT_FOR_XML = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9a-fA-F]{4})")
+_SPELLED = re.compile(r"_x(00[01][0-9a-fA-F]|005[fF]|[fF]{3}[efEF])_")
 
 
 @dataclass(frozen=True)
@@ -57,3 +63,15 @@ def protect(text: str) -> str:
 
 def unprotect(text: str) -> str:
     return text.removeprefix("'") if _FORMULA.match(text) else text
+
+
+def spell(text: str) -> str:
+    return _UNFIT_FOR_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", text)
+
+
+def unspell(text: str) -> str:
+    return _SPELLED.sub(lambda found: chr(int(found[1], 16)), text)
+
+
+def excel_length(text: str) -> int:
+    return len(text.encode("utf-16-le")) // 2

@@ -7,6 +7,7 @@ from dataclasses import replace
 from data_prep.errors import DataError
 from data_prep.examples import Example
 from data_prep.spec import TableSource
+from data_prep.tables.cells import CUT_MARK
 from data_prep.tables.columns import Columns, Layout, find_layout, names_sought, renames
 from data_prep.tables.reading import read_table
 from data_prep.tables.table import Row
@@ -29,6 +30,8 @@ def read_table_examples(source: TableSource, task: Task, columns: Columns) -> li
     for row, example in zip(table.rows, identified(table.rows, layout), strict=True):
         if not example.references:
             raise layout.error(row, layout.targets[0], "is empty; every row of a study needs a target")
+        if example.input.endswith(CUT_MARK):
+            raise layout.error(row, layout.fields[0], "was cut to fit a spreadsheet; use the pool's text")
         by_id.setdefault(example.id, []).append(example)
     if repeats := len(table.rows) - len(by_id):
         logger.info("%s: %d rows repeat an input; their targets are its references", table.name, repeats)

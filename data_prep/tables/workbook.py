@@ -10,11 +10,9 @@ from typing import Any
 from zipfile import ZipFile
 
 from data_prep.errors import DataError
-from data_prep.tables.cells import FormulaError
+from data_prep.tables.cells import FormulaError, unspell
 from data_prep.tables.table import Row, Table, below_header, check_size, header_fit
 
-# xlsx spells the characters that XML cannot hold as _x000D_, and the underscore of such text as _x005F_.
-_SPELLED = re.compile(r"_x(00[01][0-9A-F]|005F|FFF[EF])_", re.IGNORECASE)
 _PLAIN_FORMAT = re.compile(r"(0+)(?:\.(0+))?(%?)")
 
 Grid = dict[int, dict[int, Any]]  # openpyxl's cells by row and column
@@ -51,10 +49,6 @@ def read_worksheets(path: Path, names: Sequence[str]) -> list[Table]:
         )
         tables.append(below_header(name, rows, names))
     return tables
-
-
-def unspell(text: str) -> str:
-    return _SPELLED.sub(lambda found: chr(int(found[1], 16)), text)
 
 
 def _grids(path: Path, results: bool) -> dict[str, Grid]:

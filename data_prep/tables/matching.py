@@ -1,0 +1,156 @@
+"""Finding a labelled row in the pool again, after a spreadsheet and a person have had it.
+
+Text is trusted first. An id counts only for a row whose text was changed, since users' ids get
+renumbered and spreadsheets convert them.
+"""
+
+import logging
+import re
+import unicodedata
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from difflib import SequenceMatcher
+
+from data_prep.examples import Example
+from data_prep.tables.cells import CUT_MARK, EXCEL_CELL_LIMIT, excel_length, unspell
+from data_prep.tables.columns import content_id
+
+logger = logging.getLogger(__name__)
+
+# How alike an edited text and its original must be: less so if the sheet's other rows bear out its ids.
+_ALIKE, _ALIKE_IF_IDS_HOLD = 0.8, 0.6
+_INVISIBLE = re.compile(r"[\x00-\x08\x0e-\x1b\ufffe\uffff]")
+_NUMBER = re.compile(r"[+-]?\d+(?:[.,](?P<decimals>\d+))?(?:e(?P<exponent>[+-]?\d{1,2}))?", re.IGNORECASE)
+_WORD = re.compile(r"[^\s\u0e00-\U0010ffff]+|\S")
+_MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_CONVERTIBLE = re.compile(rf"true|false|(?=.*\d)(?:[\d\We]|[ap]m|(?:{_MONTHS})[a-z]{{0,6}}\b){{1,40}}", re.I)
+
+
+@dataclass(frozen=True)
+class Match:
+    example: Example  # to train on: the pool's text, unless a person has edited it
+    origins: tuple[Example, ...]  # the pool's rows that it labels, the one it came from first
+
+
+class PoolIndex:
+    def __init__(self, pool: Sequence[Example]) -> None:
+        self._by_id = {example.id: example for example in pool}
+        self._by_hash = {content_id(example.input, example.answer): example for example in pool}
+        self._by_text: dict[tuple[str, ...], list[Example]] = {}
+        for example in pool:
+            self._by_text.setdefault(_gist(example), []).append(example)
+        self._numbered = sorted((span[0], example.id) for example in pool if (span := _span(example.id)))
+        self._long = [example for example in pool if len(example.input) > EXCEL_CELL_LIMIT // 8]
+
+    def match(self, name: str, rows: Sequence[Example]) -> list[Match]:
+        """Match one file's rows. Pass the unlabelled ones too: they show whether its ids still hold."""
+        by_text = [self._with_text(row) for row in rows]
+        by_id = [self._with_id(row.id) for row in rows]
+        agreements = [
+            _same_id(text.id, row.id) or (ids[0].input, ids[0].answer) == (text.input, text.answer)
+            for row, text, ids in zip(rows, by_text, by_id, strict=True)
+            if text and ids and row.id not in self._by_hash
+        ]
+        # One disagreement among agreeing rows is a corrected text that now equals another row's.
+        renumbered = agreements.count(False) > min(1, agreements.count(True))
+        alike = _ALIKE_IF_IDS_HOLD if any(agreements) else _ALIKE
+
+        matches, doubtful = [], []
+        for row, text, ids in zip(rows, by_text, by_id, strict=True):
+            origin = self._by_hash.get(row.id)
+            if origin is None and not renumbered and not (text and _same_id(text.id, row.id)):
+                origin = _most_alike(row, ids, alike)
+            if row.references and ids and not (origin or text):
+                doubtful.append(row.id)
+            matches.append(_match(row, origin, text))
+        if doubtful:
+            logger.warning(
+                "%s: %d labelled rows (the first has the id %r) differ from the pool's rows of the same id. "
+                "They are trained on as they are, and the pool's rows can still be picked",
+                *(name, len(doubtful), doubtful[0]),
+            )
+        return matches
+
+    def _with_text(self, row: Example) -> Example | None:
+        found = self._by_text.get(_gist(row), [])
+        if not found and _is_cut(row.input):
+            start = row.input.removesuffix(CUT_MARK).rstrip()
+            found = [e for e in self._long if e.input.startswith(start) and e.answer == row.answer]
+        return min(
+            found,
+            key=lambda e: (e.input != row.input, not _same_id(e.id, row.id), e.input, e.id),
+            default=None,
+        )
+
+    def _with_id(self, identifier: str) -> list[Example]:
+        """The rows that a spreadsheet may have given this id: 7 was 007, and 1.23457E+17 any of many."""
+        if not (span := _span(identifier)):
+            return [self._by_id[identifier]] if identifier in self._by_id else []
+        first = bisect_left(self._numbered, span[0] - span[1], key=lambda pair: pair[0])
+        last = bisect_right(self._numbered, span[0] + span[1], key=lambda pair: pair[0])
+        return [self._by_id[original] for _, original in self._numbered[first:last]]
+
+
+def _match(row: Example, by_id: Example | None, by_text: Example | None) -> Match:
+    origins = tuple(origin for origin in (by_id, by_text) if origin)
+    if not origins:
+        return Match(row, ())
+    origin = origins[0]
+    if by_text:
+        return Match(replace(by_text, id=origin.id, references=row.references), origins)
+    text = origin.input if _is_cut(row.input) or _is_converted(origin.input, row.input) else row.input
+    answer = origin.answer if _is_converted(origin.answer or "", row.answer or "") else row.answer
+    start = origin.answer_start if (text, answer) == (origin.input, origin.answer) else None
+    return Match(Example(origin.id, text, row.references, answer, start), origins)
+
+
+def _gist(example: Example) -> tuple[str, ...]:
+    """The text without what saving it can change."""
+    texts = (unicodedata.normalize("NFC", unspell(text)) for text in (example.input, example.answer or ""))
+    return tuple(" ".join(_INVISIBLE.sub("", text).split()).lstrip("' ") for text in texts)
+
+
+def _span(identifier: str) -> tuple[float, float] | None:
+    """A numeric id's value, and how far rounding to its own digits or to Excel's 15 may have moved it."""
+    if len(identifier) > 100 or not (number := _NUMBER.fullmatch(identifier)):
+        return None
+    value = float(identifier.replace(",", "."))
+    last_digit = int(number["exponent"] or 0) - len(number["decimals"] or "")
+    return value, max(abs(value) * 1e-14, 10.0**last_digit / 2 if last_digit > 0 else 0)
+
+
+def _same_id(original: str, saved: str) -> bool:
+    before, after = _span(original), _span(saved)
+    return abs(before[0] - after[0]) <= after[1] if before and after else original == saved
+
+
+def _is_cut(text: str) -> bool:
+    """By us, or by a spreadsheet; spaces at the cut have been dropped since."""
+    return text.endswith(CUT_MARK) or EXCEL_CELL_LIMIT - 50 < excel_length(text) <= EXCEL_CELL_LIMIT
+
+
+def _is_converted(original: str, saved: str) -> bool:
+    """Whether a spreadsheet took the text for a number, a date or a truth value, as it does 007 and 1/2."""
+    return all(len(text) <= 40 and _CONVERTIBLE.fullmatch(text) for text in (original, saved))
+
+
+def _most_alike(row: Example, candidates: Sequence[Example], threshold: float) -> Example | None:
+    if len(candidates) > 1:  # a rounded id can stand for the whole pool
+        candidates = [e for e in candidates if e.input[:8] == row.input[:8] or e.input[-8:] == row.input[-8:]]
+    scored = [(_likeness(example, row), example) for example in candidates]
+    likeness, best = max(scored, key=lambda pair: (pair[0], pair[1].id), default=(0, None))
+    return best if likeness >= threshold else None
+
+
+def _likeness(original: Example, saved: Example) -> float:
+    def ratio(before: str, after: str) -> float:
+        if _is_converted(before, after):
+            return 1.0
+        if max(len(before), len(after)) <= 200:
+            return SequenceMatcher(None, before.casefold(), after.casefold(), autojunk=False).ratio()
+        # Words are quicker to compare. Scripts without spaces go by character.
+        first, second = (_WORD.findall(text[:1000]) for text in (before, after))
+        return SequenceMatcher(None, first, second, autojunk=False).ratio()
+
+    return min(ratio(original.input, saved.input), ratio(original.answer or "", saved.answer or ""))
