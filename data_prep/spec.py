@@ -1,8 +1,16 @@
 """One `[[datasets]]` entry of a study file."""
 
+import difflib
+import os
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
+
+from data_prep.corpora import CORPORA, Corpus
+from data_prep.errors import DataError
+from data_prep.tasks import TASKS, MetricName, Task, TaskName
 
 
 class HubTable(BaseModel):
@@ -17,3 +25,133 @@ class HubTable(BaseModel):
 
 
 TableSource = Path | HubTable
+
+
+class DatasetSpec(BaseModel):
+    """A built-in dataset or, when it has a `pool`, the user's own table."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    name: str
+    files: tuple[Path, ...] = ()  # the user's copy of a built-in dataset, in the upstream format
+
+    task: TaskName | None = None
+    pool: TableSource | None = None
+    test: TableSource | None = None
+    columns: dict[str, str | tuple[str, ...]] = {}
+
+    prompt: str | None = None
+    metric: MetricName | None = None
+    max_new_tokens: int | None = Field(default=None, ge=1)
+
+    filter: bool = True  # false takes one seeded pair of each cluster, without BERTScore
+    kept_ids: Path | None = None  # an earlier run's kept_ids.txt, in place of the filter
+    max_pairs: int | None = Field(default=None, ge=2)  # by default 50,000 for ParaBank, all for MSCOCO
+
+    @property
+    def corpus(self) -> Corpus | None:
+        return CORPORA[self.name] if self.pool is None else None
+
+    @property
+    def title(self) -> str:
+        return self.corpus.title if self.corpus else self.name
+
+    @property
+    def resolved_task(self) -> Task:
+        task = self.corpus.task if self.corpus else TASKS[self.task or "paraphrase"]
+        return replace(
+            task,
+            template=task.template if self.prompt is None else self.prompt,
+            metric=self.metric or task.metric,
+            max_new_tokens=self.max_new_tokens or task.max_new_tokens,
+        )
+
+    @property
+    def pair_limit(self) -> int | None:
+        return self.max_pairs or (self.corpus.max_pairs if self.corpus else None)
+
+    @property
+    def runs_filter(self) -> bool:
+        return bool(self.corpus and self.corpus.filtered and self.filter and self.kept_ids is None)
+
+    @property
+    def needs_bertscore(self) -> bool:
+        """Whether the BERTScore model is used: by the filter, or as a part of G-Score."""
+        return self.runs_filter or self.resolved_task.metric == "g_score"
+
+    def check_files(self) -> None:
+        named = [("files", file) for file in self.files]
+        for key, path in (*named, ("pool", self.pool), ("test", self.test), ("kept_ids", self.kept_ids)):
+            if not isinstance(path, Path):
+                continue
+            if not path.exists():
+                raise DataError(f"dataset {self.name!r}: `{key}` names {path}, which does not exist")
+            if key != "files" and path.is_dir():
+                raise DataError(f"dataset {self.name!r}: `{key}` must name a file, but {path} is a folder")
+
+    @field_validator("files", mode="before")
+    @classmethod
+    def _one_file_is_a_list(cls, value: Any) -> Any:
+        return (value,) if isinstance(value, str | Path) else value
+
+    @field_validator("files", "pool", "test", "kept_ids")
+    @classmethod
+    def _resolve_paths(cls, value: Any, info: ValidationInfo) -> Any:
+        folder = Path((info.context or {}).get("folder") or "")
+        if isinstance(value, tuple):
+            return tuple(_resolved(path, folder) for path in value)
+        return _resolved(value, folder) if isinstance(value, Path) else value
+
+    @model_validator(mode="after")
+    def _check_combination(self) -> "DatasetSpec":
+        if not self.name.strip():
+            raise ValueError("a dataset's name cannot be empty")
+        if self.pool is None:
+            self._check_built_in()
+        else:
+            self._check_table()
+        self._check_filter()
+        try:
+            _ = self.resolved_task
+        except DataError as error:
+            raise ValueError(f"dataset {self.name!r}: {error}") from None
+        return self
+
+    def _check_built_in(self) -> None:
+        if self.name not in CORPORA:
+            nearest = difflib.get_close_matches(self.name.lower(), CORPORA, n=1)
+            hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Those are {', '.join(CORPORA)}."
+            raise ValueError(
+                f"{self.name!r} is not a built-in dataset. {hint} A table of your own needs `pool` and `task`"
+            )
+        corpus = CORPORA[self.name]
+        if self.test is not None or self.columns:
+            raise ValueError(f"dataset {self.name!r}: `test` and `columns` go with a `pool` of your own")
+        if self.task not in (None, corpus.task.name):
+            raise ValueError(f"the task of {self.name!r} is {corpus.task.name}, not {self.task}")
+        if self.files and not corpus.releases:
+            raise ValueError(f"{self.name!r} is embedded and takes no `files`; use `pool` for your own table")
+
+    def _check_table(self) -> None:
+        if self.task is None:
+            raise ValueError(f"dataset {self.name!r} needs a `task`: one of {', '.join(TASKS)}")
+        if self.files:
+            raise ValueError(
+                f"dataset {self.name!r} has both `pool` (your own table) and `files` (a built-in's copy)"
+            )
+
+    def _check_filter(self) -> None:
+        given = {"filter": not self.filter, "kept_ids": self.kept_ids, "max_pairs": self.max_pairs}
+        used = [f"`{key}`" for key, value in given.items() if value]
+        if used and not (self.corpus and self.corpus.filtered):
+            filtered = ", ".join(name for name, corpus in CORPORA.items() if corpus.filtered)
+            raise ValueError(f"dataset {self.name!r}: {used[0]} applies only to {filtered}")
+        if self.kept_ids and len(used) > 1:
+            raise ValueError(
+                f"dataset {self.name!r}: `kept_ids` settles the pairs, so drop one of {' and '.join(used)}"
+            )
+
+
+def _resolved(path: Path, folder: Path) -> Path:
+    # Path.expanduser raises for a file that merely begins with a tilde.
+    return folder / os.path.expanduser(path)  # noqa: PTH111

@@ -1,0 +1,52 @@
+"""Hashes of files, and the hashes of text that stand in for ids and random numbers."""
+
+import hashlib
+import re
+from contextlib import suppress
+from importlib import resources
+from pathlib import Path
+
+from data_prep.atomic import write_text
+from data_prep.cache import cache_folder
+
+_WORTH_REMEMBERING = 50 << 20  # bytes
+_NOT_A_WORD = re.compile(r"[\W_]+")
+
+
+def sha256_of(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def source_sha256(path: Path) -> str:
+    """`sha256_of`, remembered for a large file until it is touched, so that gigabytes are hashed once."""
+    stat = path.stat()
+    if stat.st_size < _WORTH_REMEMBERING:
+        return sha256_of(path)
+    state = ascii((str(path.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
+    note = cache_folder() / "hashes-1" / short_hash(state)
+    with suppress(OSError):
+        return note.read_text()
+    digest = sha256_of(path)
+    with suppress(OSError):  # a read-only cache only costs time
+        write_text(note, digest)
+    return digest
+
+
+def published_hashes() -> dict[str, str]:
+    """The lines of checksums.txt, by path: `raw/mlqa/MLQA_V1.zip`."""
+    lines = resources.files("data_prep").joinpath("checksums.txt").read_text("utf-8").splitlines()
+    return {line[66:]: line[:64] for line in lines}
+
+
+def short_hash(*texts: str) -> str:
+    """Sixteen hex digits. Sorting by them is a seeded shuffle that no library release can change."""
+    return hashlib.blake2b("\0".join(texts).encode(), digest_size=8).hexdigest()
+
+
+def wording(text: str) -> str:
+    """A hash that texts share when they are equal up to case, spacing and punctuation."""
+    return short_hash(_NOT_A_WORD.sub("", text.casefold()) or text)

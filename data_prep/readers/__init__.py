@@ -1,0 +1,17 @@
+"""One reader per corpus. MSCOCO's and ParaBank's yield clusters for the filter; the others yield rows."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from data_prep.members import Member
+from data_prep.readers import debatesum, demo, gyafc, mlqa, newsqa, tldr
+from data_prep.rows import Row, Tally
+
+READERS: dict[str, Callable[[Sequence[Member], Tally], Iterator[Row]]] = {
+    "debatesum": debatesum.read,
+    "tldr": tldr.read,
+    "newsqa": newsqa.read,
+    "mlqa": mlqa.read,
+    "gyafc_em": gyafc.read,
+    "gyafc_fr": gyafc.read,
+    "demo": demo.read,
+}

@@ -1,0 +1,54 @@
+"""DebateSum (Roush and Balaji, 2020): from a card's evidence extract to its argument."""
+
+import csv
+from collections.abc import Iterator, Sequence
+
+from data_prep.errors import DataError
+from data_prep.hashing import wording
+from data_prep.members import Member
+from data_prep.rows import Row, Tally, parsed, plain_example
+
+
+def read(members: Sequence[Member], tally: Tally) -> Iterator[Row]:
+    csv.field_size_limit(2**31 - 1)  # a field can hold a whole article, and csv has no other way to allow it
+    for member in members:
+        yield from _cards(member, tally)
+
+
+def _cards(member: Member, tally: Tally) -> Iterator[Row]:
+    records = _records(member)
+    line, header = next(records, (1, []))
+    header = [name.strip().lower() for name in header]
+    if not {"extract", "abstract"} <= set(header):
+        found = ", ".join(header)[:200] or "nothing"
+        raise DataError(
+            f"{member}, line {line}: expected comma-separated columns Extract and Abstract, but found {found}"
+        )
+
+    def card(record: list[str]) -> Row:
+        if len(record) != len(header):
+            raise ValueError(f"found {len(record)}")
+        fields = dict(zip(header, record, strict=True))
+        # Debaters cut different extracts from one piece of evidence.
+        document = fields.get("full-document", "").strip()
+        return Row(
+            plain_example(fields["extract"], fields["abstract"]), wording(document) if document else None
+        )
+
+    return parsed(member, records, card, tally, expected=f"{len(header)} fields")
+
+
+def _records(member: Member) -> Iterator[tuple[int, list[str]]]:
+    """The records that are not blank, each with the line on which it starts."""
+    # Python 3.10's csv refuses NUL.
+    reader = csv.reader(
+        (line.replace("\0", "").replace("\r\n", "\n") for line in member.text_lines()), strict=True
+    )
+    start = 1
+    try:
+        for record in reader:
+            if any(record):
+                yield start, record
+            start = reader.line_num + 1
+    except csv.Error as error:
+        raise DataError(f"{member}, line {start}: this is not valid CSV ({error})") from None

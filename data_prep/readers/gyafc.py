@@ -1,0 +1,51 @@
+"""GYAFC (Rao and Tetreault, 2018): line-aligned files of informal sentences and their formal rewrites."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
+from pathlib import Path
+
+from data_prep.errors import DataError
+from data_prep.members import Member
+from data_prep.rows import Row, Tally, parsed, plain_example
+
+
+def read(members: Sequence[Member], tally: Tally) -> Iterator[Row]:
+    folders: dict[Path, dict[str, Member]] = defaultdict(dict)
+    for member in members:
+        folders[member.path.parent][member.path.name.removesuffix(".txt")] = member
+    for folder, files in folders.items():
+        aligned = _aligned_files(folder, files)
+        yield from parsed(
+            aligned[0], _aligned_lines(aligned), _row, tally, expected="a sentence in each file"
+        )
+
+
+def _aligned_files(folder: Path, files: dict[str, Member]) -> list[Member]:
+    """The informal file, then its references."""
+    references = [files[name] for name in sorted(files) if name.startswith("formal.ref")]
+    # In tune/ and test/, `formal` is the input of the other direction, and not aligned with `informal`.
+    if not references and "formal" in files and folder.name not in ("tune", "test"):
+        references = [files["formal"]]
+    if "informal" not in files or not references:
+        raise DataError(
+            f"{folder}: GYAFC needs the file informal, with formal (in train) or formal.ref0 to formal.ref3 "
+            f"(in tune and test), but was given {', '.join(files)}"
+        )
+    return [files["informal"], *references]
+
+
+def _aligned_lines(files: list[Member]) -> Iterator[tuple[int, tuple[bytes, ...]]]:
+    for number, lines in enumerate(zip_longest(*(file.lines() for file in files)), 1):
+        if not any(line and line.strip() for line in lines):
+            continue
+        if None in lines:
+            longer = next(file for file, line in zip(files, lines, strict=True) if line)
+            raise DataError(
+                f"{files[lines.index(None)]} ends at line {number - 1} but {longer} goes on: they must align"
+            )
+        yield number, lines
+
+
+def _row(lines: tuple[bytes, ...]) -> Row:
+    return Row(plain_example(*(line.decode() for line in lines)))

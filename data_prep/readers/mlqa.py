@@ -1,0 +1,38 @@
+"""MLQA (Lewis et al., 2020), in SQuAD's format: from a context and an answer to the question."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from data_prep.errors import DataError
+from data_prep.hashing import short_hash
+from data_prep.members import Member
+from data_prep.readers.json_files import json_list
+from data_prep.readers.questions import question_example
+from data_prep.rows import Row, Tally, parsed, text
+
+Question = tuple[Any, Any, Any]  # the article's title, the context, and the question's fields
+
+
+def read(members: Sequence[Member], tally: Tally) -> Iterator[Row]:
+    for member in members:
+        questions = enumerate(_questions(member), 1)
+        expected = "id, question and answers with text and answer_start"
+        yield from parsed(member, questions, _row, tally, expected=expected, place="question")
+
+
+def _questions(member: Member) -> Iterator[Question]:
+    for number, article in enumerate(json_list(member, "data"), 1):
+        try:
+            for paragraph in article["paragraphs"]:
+                yield from ((article.get("title"), paragraph["context"], qa) for qa in paragraph["qas"])
+        except (KeyError, TypeError):
+            raise DataError(f"{member}, article {number}: expected paragraphs with context and qas") from None
+
+
+def _row(question: Question) -> Row:
+    title, context, qa = question
+    answer = qa["answers"][0] if qa["answers"] else {"text": "", "answer_start": 0}
+    example = question_example(
+        qa["id"], text(context), text(answer["text"]), answer["answer_start"], qa["question"]
+    )
+    return Row(example, short_hash("article", text(title)) if title else None)

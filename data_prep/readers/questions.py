@@ -1,0 +1,19 @@
+"""What the two question-generation readers share."""
+
+from dataclasses import replace
+
+from data_prep.examples import Example
+from data_prep.rows import plain_example, text
+
+
+def question_example(name: object, context: str, answer: str, start: int, question: object) -> Example:
+    """`answer_start` is right or None: the offset that the corpus gives is only where we look first."""
+    if not isinstance(start, int):
+        raise TypeError("the answer's offset is not a number")
+    start += len(answer) - len(answer.lstrip())
+    answer = answer.strip()
+    if start < 0 or not context.startswith(answer, start):
+        start = context.find(answer)
+    example = plain_example(context, text(question), name=name)
+    # The context stays the object that it was: unstripped for the offset's sake, and shared by its questions.
+    return replace(example, input=context, answer=answer, answer_start=start if start >= 0 else None)

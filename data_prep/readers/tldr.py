@@ -1,0 +1,49 @@
+"""Reddit TL;DR (Völske et al., 2017; Stiennon et al., 2020), as CarperAI's Parquet or OpenAI's JSONL."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from data_prep.errors import DataError
+from data_prep.hashing import wording
+from data_prep.members import Member
+from data_prep.readers.json_files import json_object
+from data_prep.rows import Row, Tally, numbered_lines, parsed, plain_example, text
+
+_EXPECTED = "prompt and label, or subreddit, title, post and summary"
+
+
+def read(members: Sequence[Member], tally: Tally) -> Iterator[Row]:
+    for member in members:
+        if member.path.suffix.lower() == ".parquet":
+            rows = enumerate(_parquet_rows(member), 1)
+            yield from parsed(member, rows, _post, tally, expected=_EXPECTED, place="row")
+        else:
+            lines = numbered_lines(member)
+            yield from parsed(member, lines, lambda line: _post(json_object(line)), tally, expected=_EXPECTED)
+
+
+def _parquet_rows(member: Member) -> Iterator[dict[str, Any]]:
+    import pyarrow
+    import pyarrow.parquet
+
+    try:
+        with member.open() as stream:
+            file = pyarrow.parquet.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
+            for batch in file.iter_batches(batch_size=1000, use_threads=False):
+                yield from batch.to_pylist()
+    except pyarrow.ArrowException as error:
+        raise DataError(f"{member} is not a Parquet file, or only a part of one") from error
+
+
+def _post(fields: dict[str, Any]) -> Row:
+    """The input stops before "TL;DR:", which the task's template adds, so that shortening cannot cut it."""
+    if "prompt" in fields:
+        source, summary = text(fields["prompt"]).strip().removesuffix("TL;DR:"), fields["label"]
+        _, marker, post = source.partition("\nPOST:")
+        post = post if marker else source
+    else:
+        subreddit, title, post = (text(fields[key]).strip() for key in ("subreddit", "title", "post"))
+        source = f"SUBREDDIT: r/{subreddit.removeprefix('r/')}\nTITLE: {title}\nPOST: {post}"
+        summary = fields["summary"]
+    example = plain_example(source if post.strip() else "", text(summary), name=fields.get("id"))
+    return Row(example, wording(post))  # people post one text to several subreddits

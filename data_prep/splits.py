@@ -1,0 +1,87 @@
+"""Seeded splits in which nothing of the test set occurs in the pool."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import cache
+
+from data_prep.examples import Example
+from data_prep.hashing import short_hash, wording
+from data_prep.rows import Row, Tally, content_id
+
+
+def usable(rows: Iterable[Row], tally: Tally) -> list[Row]:
+    """The rows that have all their text, each once and with an id of its own."""
+    kept: dict[str, Row] = {}
+    for row in rows:
+        example = row.example
+        if not (example.input.strip() and example.references) or example.answer == "":
+            tally.drop("empty input or target")
+            continue
+        if example.id in kept and kept[example.id].example != example:
+            example = replace(example, id=f"{example.id}#{content_id(example)}")
+        if example.id in kept:
+            tally.drop("repeats an earlier row")
+        else:
+            kept[example.id] = Row(example, row.origin)
+    return list(kept.values())
+
+
+def split(
+    rows: Sequence[Row],
+    given_test: Sequence[Row] | None,
+    tally: Tally,
+    *,
+    seed: str,
+    test_size: int,
+    paraphrases: bool,
+) -> tuple[list[Example], list[Example]]:
+    """Return the pool and the test set. Neither depends on the order of the rows."""
+    wording_of = cache(wording)  # a context recurs with each of its questions
+
+    def traces(row: Row) -> tuple[str, ...]:
+        """What a row may not share with the other split, the widest first."""
+        # A paraphrase is its input over again, so it leaks as much.
+        texts = (row.example.input, *(row.example.references if paraphrases else ()))
+        return (*filter(None, [row.origin]), *map(wording_of, texts))
+
+    def shuffled(rows: Iterable[Row]) -> list[Row]:
+        return sorted(rows, key=lambda row: short_hash(seed, row.example.id))
+
+    if given_test is None:
+        size = min(test_size, len(rows) // 2)
+        held_out = _whole_groups(shuffled(rows), size, lambda row: short_hash(seed, traces(row)[0]))
+        held_out_ids = {row.example.id for row in held_out}
+        rows = [row for row in rows if row.example.id not in held_out_ids]
+    else:
+        held_out = shuffled(given_test)
+        tally.drop("beyond test_size", len(held_out[test_size:]))
+    forbidden = {trace for row in held_out for trace in traces(row)}
+    train = [row.example for row in shuffled(rows) if forbidden.isdisjoint(traces(row))]
+    tally.drop("overlaps the test set", len(rows) - len(train))
+    return train, _named_apart([row.example for row in held_out[:test_size]], train)
+
+
+def _whole_groups(rows: list[Row], size: int, group_of: Callable[[Row], str]) -> list[Row]:
+    """`size` rows, in whole groups as far as they fit, since the rest of a cut group is lost to the pool."""
+    groups = defaultdict(list)
+    for row in rows:
+        groups[group_of(row)].append(row)
+    chosen: list[Row] = []
+    left = []
+    for _, group in sorted(groups.items()):
+        if len(chosen) + len(group) <= size:
+            chosen += group
+        else:
+            left.append(group)
+    if len(left) > 1:
+        chosen += min(left, key=len)[: size - len(chosen)]
+    return chosen
+
+
+def _named_apart(test: list[Example], train: list[Example]) -> list[Example]:
+    """Two files may each number their rows from 1."""
+    taken = {example.id for example in train}
+    while not taken.isdisjoint(example.id for example in test):
+        test = [replace(example, id=f"test-{example.id}") for example in test]
+    return test

@@ -1,0 +1,78 @@
+"""Whether a prepared folder still answers to its dataset's settings and local files."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+from data_prep.kept_ids import normalized_kept_ids
+from data_prep.prepared import DatasetRecord, SourceRecord
+from data_prep.reading import table_record
+from data_prep.sources import find_sources
+from data_prep.spec import DatasetSpec, HubTable, TableSource
+
+
+def data_settings(spec: DatasetSpec, test_size: int) -> dict[str, Any]:
+    """The settings that shape the examples, as JSON. Files count by their content, which is kept apart."""
+    settings: dict[str, Any] = {"name": spec.name, "test_size": test_size}
+    if spec.corpus is None:
+        settings |= {"pool": _table(spec.pool), "test": _table(spec.test), "task": spec.task}
+        settings["columns"] = spec.model_dump(mode="json")["columns"]
+    else:
+        settings["files"] = bool(spec.files)
+        if spec.corpus.filtered:
+            settings |= {"filter": spec.filter, "max_pairs": spec.pair_limit}
+    return settings
+
+
+def difference(record: DatasetRecord, spec: DatasetSpec, test_size: int, raw: Path | None) -> str | None:
+    """The first thing that is not as it was when the record was made. Downloads nothing."""
+    settings = data_settings(spec, test_size)
+    if spec.kept_ids:  # the list alone settles the pairs, however it came about
+        settings = {key: value for key, value in settings.items() if key not in ("filter", "max_pairs")}
+    for key, now in settings.items():
+        if (then := record.settings.get(key)) != now:
+            return f"`{key}` was {_shown(key, then)} and is now {_shown(key, now)}"
+    if spec.kept_ids and text_sha256(normalized_kept_ids(spec.kept_ids)) != record.kept_ids_sha256:
+        return f"`kept_ids` ({spec.kept_ids}) lists other pairs"
+    if not spec.kept_ids and record.pairs_from == "kept_ids":
+        return "`kept_ids` was set and now is not"
+    return _changed_source(record, spec, raw)
+
+
+def text_sha256(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _changed_source(record: DatasetRecord, spec: DatasetSpec, raw: Path | None) -> str | None:
+    compared: list[tuple[SourceRecord, SourceRecord]]
+    if spec.corpus is None:
+        tables = zip(record.sources, (spec.pool, spec.test), strict=False)
+        compared = [(then, table_record(table)) for then, table in tables if isinstance(table, Path)]
+    else:
+        sources = [source.record for source in find_sources(spec, raw, fetch=False)]
+        if spec.files:
+            return _changed_files(record.sources, sources)
+        # A release that has since been deleted, or unpacked, has not changed.
+        compared = [(then, now) for then in record.sources for now in sources if then.name == now.name]
+    return next(
+        (f"{now.name} has other content" for then, now in compared if then.sha256 != now.sha256), None
+    )
+
+
+def _changed_files(then: list[SourceRecord], now: list[SourceRecord]) -> str | None:
+    for sources, others, verdict in ((now, then, "is new or has other content"), (then, now, "is left out")):
+        for source in sources:
+            if all(source.sha256 != other.sha256 for other in others):
+                return f"in `files`, {source.name} {verdict}"
+    return None
+
+
+def _table(table: TableSource | None) -> Any:
+    return table.model_dump() if isinstance(table, HubTable) else table and "a file"
+
+
+def _shown(key: str, value: Any) -> str:
+    if key == "files" or value is None:
+        return "set" if value else "not set"
+    return json.dumps(value, ensure_ascii=False)
