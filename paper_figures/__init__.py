@@ -1,0 +1,1 @@
+"""From the tidy tables under `results/` to the statistics, figures and tables of the paper."""

@@ -1,0 +1,82 @@
+"""Write figures and tables, each with the CSV of its numbers."""
+
+import logging
+import os
+import uuid
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from paper_figures import tables
+from paper_figures.errors import MissingResultsError, ResultsError
+from paper_figures.figures import FIGURES
+from paper_figures.markup import latex, markdown
+from paper_figures.names import NAMES
+from paper_figures.plots.style import house_style, render
+from paper_figures.results import Results, read_results
+from paper_figures.stats.comparisons import repetition_intervals
+from paper_figures.tidy import to_csv
+
+log = logging.getLogger(__name__)
+
+TABLES = {
+    "table1": {"table1": tables.datasets_and_metrics, "table1_data": tables.preparation},
+    "table2": {"table2": tables.prompts},
+}
+
+
+def draw(out: Path, names: Sequence[str] = ()) -> list[Path]:
+    """Draw from `out/results/` into `out/figures/`, and return the files written.
+
+    With no names, draw all that the results allow. If an output fails, no file is replaced.
+    """
+    for name in names:
+        if name not in NAMES:
+            raise ResultsError(f"there is no figure or table {name!r}; choose from {', '.join(NAMES)}")
+    results = read_results(out)
+    files: dict[str, bytes] = {}
+    for name in dict.fromkeys(names or NAMES):
+        try:
+            files |= _figure_files(name, results) if name in FIGURES else _table_files(name, results)
+        except MissingResultsError as error:
+            if names:
+                raise ResultsError(f"cannot draw {name}: {error}") from error
+            log.warning("%s is not drawn: %s", name, error)
+    return [_write(results.out / "figures" / name, content) for name, content in files.items()]
+
+
+def _figure_files(name: str, results: Results) -> dict[str, bytes]:
+    with house_style():
+        figure, numbers = FIGURES[name](results)
+        files = {f"{name}.{suffix}": content for suffix, content in render(figure).items()}
+    files[f"{name}.csv"] = to_csv(numbers)
+    if name == "fig1":
+        files["fig1_repetitions.csv"] = to_csv(repetition_intervals(results))
+    return files
+
+
+def _table_files(name: str, results: Results) -> dict[str, bytes]:
+    files = {}
+    for stem, build in TABLES[name].items():
+        table, numbers = build(results)
+        files[f"{stem}.md"] = markdown(table).encode()
+        files[f"{stem}.tex"] = latex(table).encode()
+        files[f"{stem}.csv"] = to_csv(numbers)
+    return files
+
+
+def _write(path: Path, content: bytes) -> Path:
+    """The file takes its name only once it is whole."""
+    scratch = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        path.parent.mkdir(exist_ok=True)
+        with scratch.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        return scratch.replace(path)
+    except OSError as error:
+        raise ResultsError(f"cannot write {path}: {error.strerror}") from error
+    finally:
+        with suppress(OSError):
+            scratch.unlink()

@@ -1,0 +1,96 @@
+"""Figures 4 and 5: one bar for each strategy's first batch, one dot for each dataset."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from paper_figures.names import NOT_RUN, RANDOM, counted, strategy_title
+from paper_figures.plots.page import BOLD, FULL_WIDTH, GAP, MARGIN, NARROW_WIDTH, PLAIN, Page, blank
+from paper_figures.plots.style import INK, MUTED, SMALL, Style, styles
+from paper_figures.results import Results
+from paper_figures.stats.batches import UNDEFINED
+
+NAME_WIDTH, ROW_HEIGHT, GUTTER = 1.4, 0.28, 0.22
+# A measure's heading, and the label of its axis.
+LABELS = {
+    "outlier_score": ("Outlier score (lower is better)", "Mean distance to the 10 nearest pool examples"),
+    "diversity": ("Diversity (higher is better)", "Mean distance to the batch's centre"),
+    "relative_performance": ("Base model's score on the batch", "Standard deviations from the pool's mean"),
+}
+
+
+def plot_batches(title: str, results: Results, means: pd.DataFrame) -> Figure:
+    measures, strategies = list(means["measure"].unique()), list(means["strategy"].unique())
+    unfinished = means["status"].isin([NOT_RUN, "partial"]).any()
+    shortfall = "Incomplete: some first batches have not been run." if unfinished else ""
+    page = Page(title, results, FULL_WIDTH if len(measures) > 1 else NARROW_WIDTH, shortfall)
+
+    names = [PLAIN.wrap(strategy_title(strategy), NAME_WIDTH) for strategy in strategies]
+    left = MARGIN + max(PLAIN.width(line) for lines in names for line in lines) + 2 * GAP
+    pitch = (page.width - left) / len(measures)
+    heights = np.array([max(ROW_HEIGHT, len(lines) * PLAIN.line_height + GAP) for lines in names])
+    middles = heights.cumsum() - heights / 2
+    rows = dict(zip(strategies, middles, strict=True))
+
+    top, page.y = page.y, page.y + BOLD.line_height + GAP / 2
+    for lines, middle in zip(names, middles, strict=True):
+        page.write_beside(lines, PLAIN, MARGIN, page.y + middle)
+    for column, measure in enumerate(measures):
+        x, (heading, unit) = left + column * pitch, LABELS[measure]
+        page.write([heading], BOLD, x, top)
+        axes = page.axes(x, pitch - GUTTER, heights.sum())
+        axes.set_ylim(heights.sum(), 0)  # inches down from its top, like the names
+        values = means[means["measure"] == measure]
+        if (values["status"] == NOT_RUN).all():
+            blank(axes, NOT_RUN)
+        else:
+            _panel(axes, values, rows, styles([*results.strategies, *strategies]))
+            axes.set_xlabel(unit, size=SMALL)
+    page.y += heights.sum() + 0.42
+    return page.finish(*_notes(results, means))
+
+
+def _panel(axes: Axes, means: pd.DataFrame, rows: Mapping[str, float], looks: Mapping[str, Style]) -> None:
+    for strategy, y in rows.items():
+        own, style = means[means["strategy"] == strategy], looks[strategy]
+        average = own[own["dataset"] == ""].iloc[0]
+        dots = own.loc[own["dataset"] != "", "mean"].dropna().to_numpy(float)
+        if average["count"]:
+            axes.barh(y, average["mean"], 0.18, facecolor=(style.colour, 0.4), edgecolor=style.colour, lw=0.6)
+            if strategy == RANDOM:
+                axes.axvline(average["mean"], color=INK, linewidth=0.6, linestyle="--")
+        if len(dots):
+            down = y + (np.linspace(-0.05, 0.05, len(dots)) if len(dots) > 1 else np.zeros(1))
+            axes.plot(
+                dots, down, linestyle="", marker=style.marker, color=style.colour, ms=3.5, clip_on=False
+            )
+        else:
+            place = axes.get_yaxis_transform()
+            axes.text(0.02, y, average["status"], transform=place, va="center", size=SMALL, color=MUTED)
+    axes.axvline(0, color=MUTED, linewidth=0.6)
+    axes.set_yticks([])
+    axes.spines["left"].set_visible(False)
+    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    axes.grid(axis="x")
+
+
+def _notes(results: Results, means: pd.DataFrame) -> list[str]:
+    size = f" of {results.study.settings.analysis_batch:,}" if results.study else ""
+    bars, dots = means[means["dataset"] == ""], means[means["dataset"] != ""]
+    averaged, datasets = int(bars["count"].max()), dots["dataset"].nunique()
+    notes = [
+        f"A first batch{size}, chosen with the base model. Dots are datasets, averaged over repetitions."
+    ]
+    if averaged == datasets:
+        notes.append(f"Bars are means over {counted(datasets, 'dataset')}.")
+    elif dots["count"].any():
+        notes.append(f"Bars are means over the datasets that all of them share: {averaged} of {datasets}.")
+    if bars.loc[bars["strategy"] == RANDOM, "count"].any():
+        notes.append("The dashed line marks random selection.")
+    if (dots["status"] == UNDEFINED).any():
+        notes.append("The measure is undefined where all of a pool's examples score the same.")
+    return notes

@@ -1,0 +1,126 @@
+"""Each strategy against random selection, paired by repetition and round (section 5)."""
+
+import math
+from collections.abc import Iterator
+
+import pandas as pd
+
+from paper_figures.names import NOT_RUN, RANDOM
+from paper_figures.results import Dataset, Results
+from paper_figures.stats.estimators import ALPHA, t_interval, wilcoxon_p
+
+# Subtraction leaves noise in the last bits, which would hide zeros and break ties.
+DECIMALS = 12
+GAIN_LIMITS = (10, 25, 50, 100, 200, 500, 1000)
+SHOWN, ABOVE, BELOW, DROPPED, NO_ZERO_SHOT = "shown", "above axis", "below axis", "R = Z", "no zero-shot"
+
+
+def paired(scores: pd.DataFrame) -> pd.DataFrame:
+    """The trained rounds that random has too, with `difference` (S - R) and `random_gain` (R - Z)."""
+    random = scores[scores["strategy"] == RANDOM]
+    run = ["dataset", "repetition"]
+    baseline = random[[*run, "round", "score"]].rename(columns={"score": "random"})
+    zero_shot = random.loc[random["round"] == 0, [*run, "score"]].rename(columns={"score": "zero_shot"})
+    pairs = scores[scores["round"] > 0].merge(baseline, on=[*run, "round"]).merge(zero_shot, "left", on=run)
+    return pairs.assign(
+        difference=(pairs["score"] - pairs["random"]).round(DECIMALS),
+        random_gain=(pairs["random"] - pairs["zero_shot"]).round(DECIMALS),
+    ).sort_values(["repetition", "round"])
+
+
+def obstacle(results: Results) -> str:
+    """Why nothing can be compared; empty if something can."""
+    if RANDOM not in results.strategies:
+        return f'No random baseline: these results have no strategy named "{RANDOM}" to compare with.'
+    if not results.compared:
+        return "These results have no strategy to compare with random selection."
+    if not results.scores.empty and not (results.scores["strategy"] == RANDOM).any():
+        return "No random baseline yet: random selection has not been run."
+    return ""
+
+
+def significance(results: Results) -> pd.DataFrame:
+    """Figure 1: the paper's test over all pairs, corrected for the strategies that the study compares."""
+    rows: list[tuple[object, ...]] = []
+    for dataset, strategy, pairs in _cells(results):
+        if pairs.empty:
+            rows.append((dataset.name, strategy, 0, math.nan, math.nan, None))
+            continue
+        p = wilcoxon_p(pairs["difference"].to_numpy())
+        adjusted = min(1.0, p * len(results.compared))
+        rows.append((dataset.name, strategy, len(pairs), p, adjusted, adjusted < ALPHA))
+    return pd.DataFrame(
+        rows, columns=["dataset", "strategy", "pairs", "p_value", "p_adjusted", "significant"]
+    )
+
+
+def repetition_intervals(results: Results) -> pd.DataFrame:
+    """Each repetition's mean difference from random, and a corrected t interval over the repetitions.
+
+    The rounds of one run share their labels, so only whole repetitions are independent.
+    """
+    rows = []
+    for dataset, strategy, pairs in _cells(results):
+        cell = {"dataset": dataset.name, "strategy": strategy}
+        if pairs.empty:
+            rows.append({**cell, "pairs": 0, "repetitions": 0, "status": NOT_RUN})
+            continue
+        runs = pairs.groupby("repetition")["difference"].agg(pairs="size", difference="mean").reset_index()
+        differences = runs["difference"].to_numpy().round(DECIMALS)
+        confidence = 1 - ALPHA / len(results.compared)
+        low, high = t_interval(differences, confidence)
+        interval = {
+            "repetitions": len(runs),
+            "mean": differences.mean().round(DECIMALS),
+            "low": low,
+            "high": high,
+            "confidence": confidence,
+            "status": "better" if low > 0 else "worse" if high < 0 else "inconclusive",
+        }
+        each = runs.assign(difference=differences).to_dict("records")
+        rows += [{**cell, **{str(key): value for key, value in run.items()}, **interval} for run in each]
+    columns = "dataset strategy repetition pairs difference repetitions mean low high confidence status"
+    return _frame(rows, columns.split(), whole=["repetition"])
+
+
+def relative_gains(results: Results) -> pd.DataFrame:
+    """Figure 3: 100 (S - R) / |R - Z| for each pair. `status` says whether the figure can show it."""
+    rows = []
+    for dataset, strategy, pairs in _cells(results):
+        cell: dict[str, object] = {"task": dataset.task, "dataset": dataset.name, "strategy": strategy}
+        if pairs.empty:
+            rows.append({**cell, "status": NOT_RUN})
+        for pair in pairs.to_dict("records"):
+            gained = abs(pair["random_gain"])
+            point = {name: pair[name] for name in ("repetition", "round", "labeled")}
+            status = NO_ZERO_SHOT if math.isnan(gained) else SHOWN if gained else DROPPED
+            gain = 100 * pair["difference"] / gained if status == SHOWN else math.nan
+            rows.append({**cell, **point, "gain": gain, "status": status})
+    whole = ["repetition", "round", "labeled"]
+    gains = _frame(rows, ["task", "dataset", "strategy", *whole, "gain", "status"], whole)
+    limit = gain_limit(gains)
+    gains.loc[gains["gain"] > limit, "status"] = ABOVE
+    gains.loc[gains["gain"] < -limit, "status"] = BELOW
+    return gains
+
+
+def gain_limit(gains: pd.DataFrame) -> int:
+    """How far Figure 3's axis reaches: the first round figure that holds nine points in ten."""
+    sizes = gains["gain"].dropna().abs()
+    return next((limit for limit in GAIN_LIMITS if 10 * (sizes > limit).sum() <= len(sizes)), GAIN_LIMITS[-1])
+
+
+def _cells(results: Results) -> Iterator[tuple[Dataset, str, pd.DataFrame]]:
+    """Every planned comparison with its pairs, which may be none."""
+    pairs = paired(results.scores)
+    for dataset in results.by_task:
+        rows = pairs[pairs["dataset"] == dataset.name]
+        for strategy in results.compared:
+            yield dataset, strategy, rows[rows["strategy"] == strategy]
+
+
+def _frame(rows: list[dict[str, object]], columns: list[str], whole: list[str]) -> pd.DataFrame:
+    """The `whole` columns keep their integers, although cells that were not run leave gaps in them."""
+    frame = pd.DataFrame(rows, columns=columns, dtype=object).infer_objects()
+    gaps_kept = {name: pd.array([row.get(name) for row in rows], dtype="Int64") for name in whole}
+    return frame.assign(**gaps_kept).astype({"status": object})

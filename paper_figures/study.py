@@ -1,0 +1,88 @@
+"""The parts of `results/study.json` that the figures use. Other keys are ignored."""
+
+import json
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError, field_validator
+
+from paper_figures.errors import ResultsError
+
+FORMAT = 1
+
+
+class Versioned(BaseModel):
+    format: int
+
+    @field_validator("format")
+    @classmethod
+    def _known(cls, version: int) -> int:
+        if version > FORMAT:
+            raise ValueError(
+                f"{version} is newer than the format {FORMAT} that this al4nlg reads; upgrade it"
+            )
+        return version
+
+
+class Source(BaseModel):
+    name: str
+    address: str | None = None
+    sha256: str
+    pinned: bool
+
+
+class Record(Versioned):
+    """How a dataset was prepared."""
+
+    upstream: bool
+    licence: str
+    sources: list[Source]
+    rows_read: int
+    dropped: dict[str, int]
+    kept: int
+    train: int
+    test: int
+    paper_count: str | None = None
+
+
+class DatasetEntry(BaseModel):
+    name: str
+    title: str
+    task: str
+    metric: str
+    prompt: str
+    record: Record | None = None
+
+
+class Settings(BaseModel):
+    name: str
+    model: str
+    strategies: list[str]
+    schedule: list[int]
+    repetitions: int
+    pool_size: int
+    test_size: int
+    analysis_batch: int
+
+
+class Study(Versioned):
+    settings: Settings
+    model_revisions: dict[str, str | None] = {}
+    datasets: list[DatasetEntry]
+
+
+def read_study(out: Path) -> Study | None:
+    """None when the folder holds only someone's own scores."""
+    path = out / "results" / "study.json"
+    if not path.exists():
+        return None
+    try:
+        content = json.loads(path.read_bytes())
+        # The version comes first: a newer layout would fail validation with a misleading message.
+        Versioned.model_validate(content)
+        return Study.model_validate(content)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        where = ".".join(map(str, problem["loc"])) or "top level"
+        raise ResultsError(f"{path}: {where}: {problem['msg'].removeprefix('Value error, ')}") from error
+    except (OSError, ValueError) as error:
+        raise ResultsError(f"cannot read {path}: {error}") from error

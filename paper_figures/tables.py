@@ -1,0 +1,106 @@
+"""Tables 1 and 2 and the datasets' preparation record, from the definitions that the run used."""
+
+import pandas as pd
+
+from paper_figures.errors import MissingResultsError
+from paper_figures.markup import Column, Table
+from paper_figures.names import METRIC_TITLES, NOT_RUN, TASK_TITLES
+from paper_figures.results import Results
+from paper_figures.stats.curves import progress
+from paper_figures.study import DatasetEntry, Record, Source
+
+RECORD_COLUMNS = (
+    "dataset upstream source address sha256 pinned licence rows_read dropped dropped_why kept train test "
+    "paper_count status"
+)
+NOT_PREPARED = "not prepared"
+
+
+def datasets_and_metrics(results: Results) -> tuple[Table, pd.DataFrame]:
+    return _by_task(results, "Table 1", "Datasets and evaluation metrics.", "metric", (0.25, 0.5, 0.15))
+
+
+def prompts(results: Results) -> tuple[Table, pd.DataFrame]:
+    return _by_task(results, "Table 2", "Prompts.", "prompt", (0.2, 0.25, 0.55))
+
+
+def preparation(results: Results) -> tuple[Table, pd.DataFrame]:
+    columns = [
+        Column("Dataset", 0.12),
+        Column("Source and SHA-256", 0.21),
+        Column("Licence", 0.12),
+        Column("Rows read", 0.11, numeric=True),
+        Column("Dropped", 0.2),
+        Column("Kept", 0.12, numeric=True),
+        Column("Paper's count", 0.12, numeric=True),
+    ]
+    rows, numbers = [], []
+    for entry in _entries(results):
+        if entry.record is None:
+            rows.append([entry.title, NOT_PREPARED, *[""] * 5])
+            numbers.append({"dataset": entry.name, "status": NOT_PREPARED})
+        else:
+            rows.append([entry.title, *_record_cells(entry.record)])
+            numbers.append({"dataset": entry.name, **_record_values(entry.record), "status": "prepared"})
+    table = Table("Table 1, continued", _caption("How each dataset was prepared.", results), columns, rows)
+    return table, pd.DataFrame(numbers, columns=RECORD_COLUMNS.split(), dtype=object)
+
+
+def _by_task(
+    results: Results, name: str, caption: str, field: str, shares: tuple[float, float, float]
+) -> tuple[Table, pd.DataFrame]:
+    """Datasets that share a task and a value of `field` share a row in print."""
+    done = results.scores.loc[results.scores["round"] > 0, "dataset"].value_counts()
+    rounds = {dataset.name: dataset.rounds for dataset in results.datasets}
+    groups: dict[tuple[str, str], list[str]] = {}
+    numbers = []
+    for entry in _entries(results):
+        value = getattr(entry, field)
+        planned = rounds[entry.name] * len(results.strategies) * results.repetitions
+        status = progress(done.get(entry.name, 0), planned)
+        numbers.append((entry.task, entry.name, entry.title, value, status))
+        key = (TASK_TITLES.get(entry.task, entry.task), METRIC_TITLES.get(value, value))
+        groups.setdefault(key, []).append(entry.title + (f" ({NOT_RUN})" if status == NOT_RUN else ""))
+    columns = list(map(Column, ("Task", "Datasets", field.capitalize()), shares))
+    rows = [(task, ", ".join(titles), value) for (task, value), titles in groups.items()]
+    frame = pd.DataFrame(numbers, columns=["task", "dataset", "title", field, "status"])
+    return Table(name, _caption(caption, results), columns, rows), frame
+
+
+def _entries(results: Results) -> list[DatasetEntry]:
+    if results.study is None:
+        raise MissingResultsError(f"there is no {results.out / 'results' / 'study.json'}")
+    entries = {entry.name: entry for entry in results.study.datasets}
+    return [entries[dataset.name] for dataset in results.by_task if dataset.name in entries]
+
+
+def _caption(subject: str, results: Results) -> str:
+    return f"{subject} {results.stamp} {results.shortfall}".strip()
+
+
+def _record_cells(record: Record) -> list[str]:
+    sources = [_source_cell(source, record.upstream) for source in record.sources]
+    return [
+        "\n".join(sources if record.upstream else [*sources, "(not the upstream release)"]),
+        record.licence,
+        f"{record.rows_read:,}",
+        "\n".join(f"{reason}: {rows:,}" for reason, rows in sorted(record.dropped.items())) or "none",
+        f"{record.kept:,}\ntrain {record.train:,}\ntest {record.test:,}",
+        record.paper_count or "",
+    ]
+
+
+def _source_cell(source: Source, upstream: bool) -> str:
+    return f"{source.name} {source.sha256[:12]}" + (" (not pinned)" if upstream and not source.pinned else "")
+
+
+def _record_values(record: Record) -> dict[str, object]:
+    return {
+        **record.model_dump(),
+        "source": "; ".join(source.name for source in record.sources),
+        "address": "; ".join(source.address or "" for source in record.sources),
+        "sha256": "; ".join(source.sha256 for source in record.sources),
+        "pinned": "; ".join(str(source.pinned) for source in record.sources),
+        "dropped": sum(record.dropped.values()),
+        "dropped_why": "; ".join(f"{reason}: {rows}" for reason, rows in sorted(record.dropped.items())),
+    }
