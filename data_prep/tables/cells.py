@@ -10,7 +10,7 @@ from decimal import Decimal
 EXCEL_CELL_LIMIT = 32_767  # UTF-16 units
 CUT_MARK = " [cut to fit this cell]"
 
-_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_FORMULA = re.compile(r"'*[=+\-@\t\r\n]")  # spreadsheets turn a CR into an LF
 _HALF_CHARACTER = re.compile("[\ud800-\udfff]")  # JSON can hold an emoji cut in two; UTF-8 cannot
 # xlsx spells the characters that XML cannot hold as _x000D_, and the underscore of such text as _x005F_.
 _UNFIT_FOR_XML = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9a-fA-F]{4})")
@@ -53,7 +53,7 @@ def as_text(value: object) -> str:
 
 def tidy(text: str) -> str:
     """Drop what depends on the program that saved the file."""
-    return text.replace("\r\n", "\n").replace("\r", "\n").strip()
+    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\0").strip()
 
 
 def protect(text: str) -> str:

@@ -16,6 +16,7 @@ Columns = Mapping[str, str | Sequence[str]]  # our names to the user's
 Names = dict[str, tuple[str, ...]]  # the same, for the renamed columns only
 
 TARGETS = ("target", "references")
+DISPLACED = "target (pool)"  # a sheet's name for a pool's column "target" that holds no labels
 
 
 def renames(task: Task, columns: Columns) -> Names:
@@ -93,7 +94,7 @@ class Layout:
         return [text for text in texts if text]
 
     def _answer_start(self, row: Row, context: str, answer: str | None) -> int | None:
-        """The offset in the tidied context. One that misses the answer is dropped, and the prompt searches."""
+        """The offset in the tidied context, or None if it misses the answer: the prompt then searches."""
         if answer is None or self.answer_start is None:
             return None
         offset = next(iter(self._texts(row, self.answer_start)), "").removesuffix(".0")
@@ -110,6 +111,8 @@ def find_layout(table: Table, task: Task, names: Names, lenient: bool = False) -
     def find(ours: str) -> int | None:
         if ours not in names:
             return table.find(ours)
+        if name_key(names[ours][0]) == "target" and DISPLACED in table.header:
+            return table.header.index(DISPLACED)
         if not lenient:
             return table.require(names[ours][0])
         column = table.find(names[ours][0])
@@ -119,7 +122,7 @@ def find_layout(table: Table, task: Task, names: Names, lenient: bool = False) -
         table.require(names.get(ours, (ours,))[0]) if (column := find(ours)) is None else column
         for ours in task.fields
     )
-    targets = present(table, names.get("target", TARGETS))
+    targets = tuple(column for column in present(table, names.get("target", TARGETS)) if column not in fields)
     return Layout(table.header, find("id"), fields, find("answer_start"), targets)
 
 

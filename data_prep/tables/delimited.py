@@ -81,6 +81,12 @@ def _plain_rows(path: Path, lines: list[str], top: int) -> Iterator[Row]:
         yield Row(f"{path}, line {number}", dict(enumerate(cells)))
 
 
+def _look_like_rows(lines: list[str], delimiter: str, width: int) -> bool:
+    """Two stray quotes make one valid cell of the rows between them. Prose has a space after its commas."""
+    counts = {line.count(delimiter) - line.count(delimiter + " ") for line in lines if line.strip()}
+    return counts == {width - 1}
+
+
 def _quoted_rows(path: Path, lines: list[str], top: int, delimiter: str, width: int) -> Iterator[Row]:
     reader = csv.reader(lines[top:], delimiter=delimiter, skipinitialspace=True, strict=True)
     start, suspect = top, None
@@ -92,8 +98,7 @@ def _quoted_rows(path: Path, lines: list[str], top: int, delimiter: str, width: 
                     f"{place}: {len(cells)} cells under a header of {width}; "
                     f"put text that holds {delimiter!r} in double quotes"
                 )
-            # Two stray quotes make valid CSV of the rows between them.
-            if width > 1 and len(own_lines) > 2 and {s.count(delimiter) for s in own_lines} == {width - 1}:
+            if len(own_lines) > 1 and width > 1 and _look_like_rows(own_lines, delimiter, width):
                 suspect = suspect or place
             yield Row(place, dict(enumerate(cells[:width])))
             start += len(own_lines)

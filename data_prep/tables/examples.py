@@ -10,7 +10,7 @@ from data_prep.spec import TableSource
 from data_prep.tables.cells import CUT_MARK
 from data_prep.tables.columns import Columns, Layout, find_layout, names_sought, renames
 from data_prep.tables.reading import read_table
-from data_prep.tables.table import Row
+from data_prep.tables.table import Row, missing_column, name_key
 from data_prep.tasks import Task
 
 logger = logging.getLogger(__name__)
@@ -21,8 +21,11 @@ def read_table_examples(source: TableSource, task: Task, columns: Columns) -> li
     names = renames(task, columns)
     table = read_table(source, names_sought(task, names))
     layout = find_layout(table, task, names)
-    for name in names.get("target", () if layout.targets else ("target",)):
+    for name in names.get("target", ()):
         table.require(name)
+    if not layout.targets:
+        others = [title for title in table.header if name_key(title) != "target"]
+        raise missing_column(table.name, "target", others)
     if not table.rows:
         raise DataError(f"{table.name} has a header but no rows")
 

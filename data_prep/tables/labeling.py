@@ -12,7 +12,7 @@ from data_prep.atomic import replacing
 from data_prep.errors import DataError
 from data_prep.examples import Example
 from data_prep.tables.cells import EXCEL_CELL_LIMIT, as_text, excel_length
-from data_prep.tables.columns import TARGETS, Columns
+from data_prep.tables.columns import DISPLACED, TARGETS, Columns
 from data_prep.tables.delimited import write_delimited
 from data_prep.tables.reading import read_table
 from data_prep.tables.state import LabelingState, read_labeling_state
@@ -103,7 +103,7 @@ def _sheet(
     titles = {x: title for x, title in titles.items() if name_key(title) != SCORE}
     for x, title in titles.items():
         if name_key(title) == "target" and x not in layout.targets:  # would be read back as labels
-            titles[x] = f"{title} (pool)"
+            titles[x] = DISPLACED
     keys = {name_key(title) for title in titles.values()}
     added = [name for name in ("id", SCORE, "target") if name not in keys]
 

@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 # How alike an edited text and its original must be: less so if the sheet's other rows bear out its ids.
 _ALIKE, _ALIKE_IF_IDS_HOLD = 0.8, 0.6
 _INVISIBLE = re.compile(r"[\x00-\x08\x0e-\x1b\ufffe\uffff]")
-_NUMBER = re.compile(r"[+-]?\d+(?:[.,](?P<decimals>\d+))?(?:e(?P<exponent>[+-]?\d{1,2}))?", re.IGNORECASE)
+_NUMBER = re.compile(r"[+-]?\d+(?:[.,](?P<decimals>\d+))?(?:e(?P<exponent>[+-]?0?\d{1,2}))?", re.IGNORECASE)
 _WORD = re.compile(r"[^\s\u0e00-\U0010ffff]+|\S")
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _CONVERTIBLE = re.compile(rf"true|false|(?=.*\d)(?:[\d\We]|[ap]m|(?:{_MONTHS})[a-z]{{0,6}}\b){{1,40}}", re.I)
@@ -132,6 +132,8 @@ def _is_cut(text: str) -> bool:
 
 def _is_converted(original: str, saved: str) -> bool:
     """Whether a spreadsheet took the text for a number, a date or a truth value, as it does 007 and 1/2."""
+    if _span(original) and _span(saved) and "," not in original:  # 1,000 may be either a thousand or one
+        return _same_id(original, saved)
     return all(len(text) <= 40 and _CONVERTIBLE.fullmatch(text) for text in (original, saved))
 
 

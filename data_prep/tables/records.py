@@ -85,9 +85,10 @@ def _unwrap(value: Any, names: Sequence[str], by_column: bool) -> list[Any] | No
     if not isinstance(value, dict):
         return value if isinstance(value, list) else None
     parts = list(value.values())
-    if not header_fit(value, names):  # {"data": [...]}
-        lists = [part for part in parts if isinstance(part, list) and part and isinstance(part[0], dict)]
-        return lists[0] if len(lists) == 1 else None
+    lists = [part for part in parts if isinstance(part, list) and part and isinstance(part[0], dict)]
+    lists = [part for part in lists if header_fit(part[0], names) >= header_fit(value, names)]
+    if len(lists) == 1:  # {"data": [...]}
+        return lists[0]
     if by_column and all(isinstance(part, dict) for part in parts):  # what DataFrame.to_json writes
         indices = dict.fromkeys(index for part in parts for index in part)
         return [{name: part.get(index) for name, part in value.items()} for index in indices]

@@ -70,7 +70,8 @@ def _content(example: Example) -> tuple[str, str]:
 
 def _usable_rows(table: Table, layout: Layout) -> list[Row]:
     """Exports have rows without text, and there is nothing to label in those."""
-    rows, blank = [], []
+    rows: list[Row] = []
+    blank: list[Row] = []
     for row in table.rows:
         usable = all(layout.text(row, column) for column in layout.fields) or layout.references(row)
         (rows if usable else blank).append(row)
@@ -85,7 +86,8 @@ def _label_columns(table: Table, layout: Layout) -> tuple[int, ...]:
     """Under a rename, `target` holds labels too, unless the file is the user's and has theirs elsewhere."""
     if table.find(SCORE) is None and any(layout.references(row) for row in table.rows):
         return layout.targets
-    return tuple(dict.fromkeys(layout.targets + present(table, TARGETS[:1])))
+    columns = dict.fromkeys(layout.targets + present(table, ["target"]))
+    return tuple(column for column in columns if column not in layout.fields)
 
 
 def _labels(path: Path, task: Task, names: Names, index: PoolIndex) -> list[Match]:

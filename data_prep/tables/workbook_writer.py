@@ -8,6 +8,7 @@ from typing import Any
 from data_prep.tables.cells import CUT_MARK, EXCEL_CELL_LIMIT, as_text, excel_length, protect, spell
 
 _NARROWEST, _WIDEST = 8, 70  # characters
+_LINE, _TALLEST = 15, 409  # points
 
 
 def write_workbook(path: Path, rows: Sequence[Sequence[object]], target: int) -> None:
@@ -20,6 +21,7 @@ def write_workbook(path: Path, rows: Sequence[Sequence[object]], target: int) ->
     sheet: Any = book.active
     sheet.title, sheet.freeze_panes = "to label", "A2"
     wrapped = Alignment(wrap_text=True, vertical="top")
+    heights = [_LINE] + [2 * _LINE] * (len(rows) - 1)  # with room for a label
     for x, column in enumerate(zip(*rows, strict=True)):
         longest = max(len(as_text(value)) for value in column if not isinstance(value, float))
         width = 50 if x == target else min(max(longest + 3, _NARROWEST), _WIDEST)
@@ -35,6 +37,10 @@ def write_workbook(path: Path, rows: Sequence[Sequence[object]], target: int) ->
                 # The cell's type keeps a formula from running. Only text that looks protected needs more.
                 cell.value = _fitted(protect(text) if text.startswith("'") else text)
                 cell.data_type = "s"
+                lines = sum(len(line) // width + 1 for line in text.splitlines())
+                heights[y] = max(heights[y], lines * _LINE)
+    for y, height in enumerate(heights, 1):  # LibreOffice does not fit rows to wrapped text on opening
+        sheet.row_dimensions[y].height = min(height, _TALLEST)
     for cell in sheet[1]:
         cell.font = Font(name=cell.font.name, size=cell.font.size, bold=True)
     book.save(path)
