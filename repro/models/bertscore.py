@@ -1,6 +1,6 @@
 """BERTScore F1 (Zhang et al., 2020), with the values of bert-score 0.3.13 on Transformers 4.26.
 
-That library fails on Transformers 5, and holds the states of all sentences at once. The tests compare with it.
+That library fails on Transformers 5, and holds the states of all sentences at once.
 """
 
 from collections.abc import Iterator, Sequence

@@ -1,0 +1,209 @@
+"""The classifier behind G-Score's formality (appendix A.6): trained once, kept in a cache folder."""
+
+import hashlib
+import json
+import logging
+import math
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from filelock import FileLock
+from sentencepiece import SentencePieceProcessor
+from tqdm import tqdm
+
+from repro.errors import ModelError, SettingsError
+from repro.models.batches import length_sorted_batches, training_batches
+from repro.models.checkpoints import Checkpoint, fetch_checkpoint
+from repro.models.devices import seeded
+from repro.models.learner import Floats, Training
+from repro.models.pretrained import load_tokenizer, loading, quiet_transformers
+
+logger = logging.getLogger(__name__)
+
+DEFAULT_BASE = "microsoft/deberta-v3-base"
+_FORMAT = 1
+_RECORD = "classifier.json"
+_BATCH_TOKENS = 4096
+_TOKENIZER_FILES = ("*token*.json", "vocab.*", "merges.txt", "*.model")
+
+_Tokenize = Callable[[str], list[int]]
+
+
+@dataclass(frozen=True)
+class ClassifierTraining(Training):
+    """AdamW with a linear warm-up and decay. The paper states none of these values."""
+
+    epochs: int = 2
+    batch_size: int = 32
+    learning_rate: float = 2e-5
+    warmup_share: float = 0.1
+    weight_decay: float = 0.01
+    max_tokens: int = 128
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class FormalityClassifier:
+    """The classifier in a folder that `train_classifier` made. It loads on first use."""
+
+    folder: Path
+    device: str
+
+    def formal_probabilities(self, texts: Sequence[str]) -> Floats:
+        """[texts]"""
+        return _predict(*self._loaded, texts) if len(texts) else np.zeros(0)
+
+    @cached_property
+    def _loaded(self) -> tuple[Any, _Tokenize]:
+        record = read_classifier_record(self.folder)
+        checkpoint = Checkpoint(str(self.folder), record["key"], self.folder)
+        with seeded(0, "cpu"):  # building a model draws random numbers
+            return _load(checkpoint, record["hyperparameters"]["max_tokens"], self.device)
+
+
+def train_classifier(
+    base: str,
+    informal: Sequence[str],
+    formal: Sequence[str],
+    held_out_informal: Sequence[str],
+    held_out_formal: Sequence[str],
+    *,
+    cache: Path,
+    device: str,
+    training: ClassifierTraining = ClassifierTraining(),
+) -> Path:
+    """Return the folder of `base` fine-tuned on these sentences, training it unless `cache` has it."""
+    data = [list(texts) for texts in (informal, formal, held_out_informal, held_out_formal)]
+    if not all(data):
+        raise SettingsError(
+            "the formality classifier needs informal and formal sentences, both to train on and held out"
+        )
+    checkpoint = fetch_checkpoint(base)
+    identity = json.dumps([_FORMAT, checkpoint.revision, asdict(training), data])
+    key = hashlib.sha256(identity.encode()).hexdigest()[:16]
+    folder = cache / f"formality-{key}"
+    if folder.is_dir():  # without the lock, so that a read-only cache will do
+        return folder
+    cache.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.with_suffix(".lock")):
+        if folder.is_dir():
+            return folder
+        texts, labels = _labelled(informal, formal)
+        logger.info("Training a formality classifier from %s on %d sentences", base, len(texts))
+        with seeded(training.seed, device):
+            model, tokenize = _load(checkpoint, training.max_tokens, device)
+            _fit(model, [tokenize(text) for text in texts], labels, training)
+        held_out, truth = _labelled(held_out_informal, held_out_formal)
+        accuracy = float(np.mean((_predict(model, tokenize, held_out) > 0.5) == truth))
+        logger.info("The formality classifier's held-out accuracy is %.1f%%", 100 * accuracy)
+        record = {
+            "format": _FORMAT,
+            "base": base,
+            "revision": checkpoint.revision,
+            "accuracy": accuracy,
+            "train_size": len(texts),
+            "held_out_size": len(held_out),
+            "hyperparameters": asdict(training),
+            "key": key,
+        }
+        _save(model, checkpoint, record, folder)
+    return folder
+
+
+def read_classifier_record(folder: Path) -> dict[str, Any]:
+    """How a classifier was made, and its held-out accuracy from 0 to 1."""
+    remedy = "delete the folder to have it trained again"
+    try:
+        record = dict(json.loads((folder / _RECORD).read_bytes()))
+    except (OSError, ValueError) as error:
+        raise ModelError(f"the formality classifier in {folder} is damaged ({error}): {remedy}") from error
+    if record.get("format") != _FORMAT:
+        raise ModelError(f"the formality classifier in {folder} does not have format {_FORMAT}: {remedy}")
+    return record
+
+
+def _labelled(informal: Sequence[str], formal: Sequence[str]) -> tuple[list[str], list[int]]:
+    return [*informal, *formal], [0] * len(informal) + [1] * len(formal)
+
+
+def _load(checkpoint: Checkpoint, max_tokens: int, device: str) -> tuple[Any, _Tokenize]:
+    with loading(checkpoint):
+        model = transformers.AutoModelForSequenceClassification.from_pretrained(
+            checkpoint.folder, num_labels=2, torch_dtype=torch.float32
+        )
+    return model.to(device).eval(), _tokenizer(checkpoint, max_tokens)
+
+
+def _tokenizer(checkpoint: Checkpoint, max_tokens: int) -> _Tokenize:
+    if not (checkpoint.folder / "spm.model").is_file():
+        return partial(load_tokenizer(checkpoint).encode, truncation=True, max_length=max_tokens)
+    # DeBERTa-v3. Transformers 4.26 cannot convert this file with protobuf 4 or newer, and 5 converts it to a
+    # tokenizer that gives [UNK] where SentencePiece falls back on bytes.
+    with loading(checkpoint):
+        pieces = SentencePieceProcessor(model_file=str(checkpoint.folder / "spm.model"))
+    return lambda text: [pieces["[CLS]"], *pieces.encode(text)[: max_tokens - 2], pieces["[SEP]"]]
+
+
+def _logits(model: Any, rows: list[list[int]]) -> Any:
+    """[rows, (informal, formal)]"""
+    longest = max(map(len, rows))
+    ids = [row + [model.config.pad_token_id or 0] * (longest - len(row)) for row in rows]
+    mask = [[1] * len(row) + [0] * (longest - len(row)) for row in rows]
+    tensor = partial(torch.tensor, device=model.device)
+    return model(input_ids=tensor(ids), attention_mask=tensor(mask)).logits
+
+
+def _fit(model: Any, rows: list[list[int]], labels: list[int], training: ClassifierTraining) -> None:
+    steps = training.epochs * math.ceil(len(rows) / training.batch_size)
+    optimizer = torch.optim.AdamW(
+        model.parameters(), training.learning_rate, weight_decay=training.weight_decay
+    )
+    schedule = transformers.get_linear_schedule_with_warmup(
+        optimizer, int(training.warmup_share * steps), steps
+    )
+    batches = training_batches(len(rows), training, training.seed)
+    model.train()
+    for step, batch in enumerate(tqdm(batches, "formality classifier", steps, disable=None, leave=False), 1):
+        logits = _logits(model, [rows[index] for index in batch])
+        targets = torch.tensor([labels[index] for index in batch], device=model.device)
+        loss = torch.nn.functional.cross_entropy(logits, targets)
+        if not loss.isfinite():
+            raise ModelError(f"the formality classifier's loss is not finite at step {step} of {steps}")
+        torch.autograd.backward(loss)
+        torch.nn.utils.clip_grad.clip_grad_norm_(model.parameters(), training.max_grad_norm)
+        optimizer.step()
+        schedule.step()
+        optimizer.zero_grad()
+    model.eval()
+
+
+def _predict(model: Any, tokenize: _Tokenize, texts: Sequence[str]) -> Floats:
+    rows = [tokenize(text) for text in texts]
+    probabilities = np.empty(len(texts))
+    with torch.inference_mode():
+        for batch in length_sorted_batches([len(row) for row in rows], _BATCH_TOKENS):
+            logits = _logits(model, [rows[index] for index in batch])
+            probabilities[batch] = logits.softmax(-1)[:, 1].cpu().numpy()
+    if not np.isfinite(probabilities).all():
+        raise ModelError("the formality classifier gave probabilities that are not finite")
+    return probabilities
+
+
+def _save(model: Any, base: Checkpoint, record: dict[str, Any], folder: Path) -> None:
+    """The folder takes its name only when it is complete. The caller holds its lock."""
+    scratch = folder.with_suffix(".partial")
+    shutil.rmtree(scratch, ignore_errors=True)
+    with quiet_transformers():
+        model.save_pretrained(scratch)
+    # The base's own tokenizer files: those that Transformers 5 writes are not all readable by 4.26.
+    for path in (path for pattern in _TOKENIZER_FILES for path in base.folder.glob(pattern)):
+        shutil.copyfile(path, scratch / path.name)
+    (scratch / _RECORD).write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
+    scratch.rename(folder)
