@@ -52,19 +52,13 @@ def download(address: str, target: Path, sha256: str | None) -> None:
         partial = target.with_name(f".{target.name}.partial")  # also holds what a killed process left
         store = pooch.Pooch(partial, "", {target.name: None}, {target.name: url}, retry_if_failed=_RETRIES)
         try:
-            shutil.copymode(_probe(partial), fetched := store.fetch(target.name, downloader=fetch_and_check))
-            Path(fetched).replace(target)
+            fetched = Path(store.fetch(target.name, downloader=fetch_and_check))
+            fetched.chmod(partial.stat().st_mode & 0o666)  # pooch's files are private; a cache may be shared
+            fetched.replace(target)
         except requests.RequestException as error:
             raise DownloadError(f"{_describe(error)}, in {_RETRIES + 1} tries") from error
         finally:
             shutil.rmtree(partial, ignore_errors=True)
-
-
-def _probe(folder: Path) -> Path:
-    """A file with the user's usual permissions: pooch makes private files, and a cache may be shared."""
-    folder.mkdir(exist_ok=True)
-    (probe := folder / ".permissions").touch()
-    return probe
 
 
 def _fetch(url: str, scratch: str, name: str) -> None:

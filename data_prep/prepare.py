@@ -80,7 +80,7 @@ def _write(spec: DatasetSpec, folder: Path, contents: Contents, test_size: int) 
         upstream=bool(corpus and corpus.releases and not spec.files),
         licence=corpus.licence if corpus else "not stated",
         sources=contents.sources,
-        unit=corpus.unit if corpus else "rows",
+        unit=corpus.unit if corpus else "examples",
         rows_read=contents.tally.read,
         dropped=dict(sorted(contents.tally.dropped.items())),
         kept=len(splits[TRAIN]) + len(splits[TEST]),

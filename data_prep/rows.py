@@ -46,7 +46,7 @@ class Tally:
 
 def parsed(
     member: Member,
-    rows: Iterable[tuple[int, Raw]],
+    rows: Iterable[tuple[int, Raw | Exception]],
     parse: Callable[[Raw], Parsed],
     tally: Tally,
     *,
@@ -58,6 +58,8 @@ def parsed(
     good, bad, first_bad = 0, 0, ""
     for number, row in rows:
         try:
+            if isinstance(row, Exception):  # the reader could not even make out the row
+                raise row
             result = parse(row)
         except (ValueError, LookupError, TypeError) as error:
             bad += 1

@@ -34,7 +34,7 @@ def find_sources(spec: DatasetSpec, raw: Path | None, *, fetch: bool) -> list[So
     if not corpus.releases:
         embedded = resources.files("data_prep") / "embedded" / "paraphrases.jsonl"
         return _own_copy(corpus, Path(str(embedded)))
-    sources = []
+    sources: list[Source] = []
     for release in corpus.releases:
         found = _on_disk(corpus, release, raw) or (_fetched(corpus, release, raw) if fetch else {})
         sources += _upstream(corpus, release, found)

@@ -40,7 +40,7 @@ def split(
     wording_of = cache(wording)  # a context recurs with each of its questions
 
     def traces(row: Row) -> tuple[str, ...]:
-        """What a row may not share with the other split, the widest first."""
+        """What a row may not share with the other split."""
         # A paraphrase is its input over again, so it leaks as much.
         texts = (row.example.input, *(row.example.references if paraphrases else ()))
         return (*filter(None, [row.origin]), *map(wording_of, texts))
@@ -48,9 +48,12 @@ def split(
     def shuffled(rows: Iterable[Row]) -> list[Row]:
         return sorted(rows, key=lambda row: short_hash(seed, row.example.id))
 
+    def group_of(row: Row) -> str:
+        return short_hash(seed, row.origin or min(traces(row)))
+
     if given_test is None:
         size = min(test_size, len(rows) // 2)
-        held_out = _whole_groups(shuffled(rows), size, lambda row: short_hash(seed, traces(row)[0]))
+        held_out = _whole_groups(shuffled(rows), size, group_of)
         held_out_ids = {row.example.id for row in held_out}
         rows = [row for row in rows if row.example.id not in held_out_ids]
     else:

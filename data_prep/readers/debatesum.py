@@ -17,8 +17,8 @@ def read(members: Sequence[Member], tally: Tally) -> Iterator[Row]:
 
 def _cards(member: Member, tally: Tally) -> Iterator[Row]:
     records = _records(member)
-    line, header = next(records, (1, []))
-    header = [name.strip().lower() for name in header]
+    line, first = next(records, (1, []))
+    header = [name.strip().lower() for name in first] if isinstance(first, list) else []
     if not {"extract", "abstract"} <= set(header):
         found = ", ".join(header)[:200] or "nothing"
         raise DataError(
@@ -38,17 +38,19 @@ def _cards(member: Member, tally: Tally) -> Iterator[Row]:
     return parsed(member, records, card, tally, expected=f"{len(header)} fields")
 
 
-def _records(member: Member) -> Iterator[tuple[int, list[str]]]:
+def _records(member: Member) -> Iterator[tuple[int, list[str] | Exception]]:
     """The records that are not blank, each with the line on which it starts."""
     # Python 3.10's csv refuses NUL.
-    reader = csv.reader(
-        (line.replace("\0", "").replace("\r\n", "\n") for line in member.text_lines()), strict=True
-    )
-    start = 1
-    try:
-        for record in reader:
+    lines = (line.replace("\0", "").replace("\r\n", "\n") for line in member.text_lines())
+    reader = csv.reader(lines, strict=True)
+    while True:
+        start = reader.line_num + 1
+        try:
+            record = next(reader)
+        except StopIteration:
+            return
+        except csv.Error as error:
+            yield start, ValueError(f"this is not valid CSV: {error}")
+        else:
             if any(record):
                 yield start, record
-            start = reader.line_num + 1
-    except csv.Error as error:
-        raise DataError(f"{member}, line {start}: this is not valid CSV ({error})") from None

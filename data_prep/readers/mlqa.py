@@ -31,7 +31,7 @@ def _questions(member: Member) -> Iterator[Question]:
 
 def _row(question: Question) -> Row:
     title, context, qa = question
-    answer = qa["answers"][0] if qa["answers"] else {"text": "", "answer_start": 0}
+    answer: dict[str, Any] = qa["answers"][0] if qa["answers"] else {"text": "", "answer_start": 0}
     example = question_example(
         qa["id"], text(context), text(answer["text"]), answer["answer_start"], qa["question"]
     )

@@ -29,9 +29,7 @@ def _questions(member: Member) -> Iterator[tuple[int, tuple[str, Any] | Exceptio
             yield number, error
 
 
-def _row(question: tuple[str, Any] | Exception) -> Row:
-    if isinstance(question, Exception):
-        raise question
+def _row(question: tuple[str, Any]) -> Row:
     context, qa = question
     detected = qa["detected_answers"][0]
     start, last = detected["char_spans"][0]

@@ -1,0 +1,78 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from data_prep.errors import DataError
+from data_prep.spec import DatasetSpec, HubTable
+
+TABLE = {"name": "mine", "task": "summarization", "pool": "pool.csv"}
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"name": " "}, "cannot be empty"),
+        ({"name": "MSCoco"}, "Did you mean 'mscoco'"),
+        ({"name": "tickets"}, "needs `pool` and `task`"),
+        ({"name": "mine", "pool": "pool.csv"}, "needs a `task`"),
+        ({"name": "mlqa", "test": "test.csv"}, "go with a `pool`"),
+        ({"name": "mlqa", "columns": {"input": "text"}}, "go with a `pool`"),
+        ({"name": "mlqa", "task": "paraphrase"}, "is question_generation"),
+        ({"name": "mlqa", "prompt": "Ask about {context}"}, "must hold"),
+        ({"name": "mlqa", "filter": False}, "`filter` applies only"),
+        ({"name": "mlqa", "max_new_tokens": 0}, "greater than"),
+        ({"name": "demo", "files": ["a.jsonl"]}, "takes no `files`"),
+        ({"name": "mscoco", "kept_ids": "ids.txt", "filter": False}, "settles the pairs"),
+        (TABLE | {"files": ["a.csv"]}, "both `pool`"),
+        (TABLE | {"max_pairs": 5}, "`max_pairs` applies only"),
+        (TABLE | {"prompt": ""}, "must hold"),
+    ],
+)
+def test_senseless_settings_are_refused(settings, message):
+    with pytest.raises(ValueError, match=message):
+        DatasetSpec(**settings)
+
+
+def test_paths_are_relative_to_the_study_file(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", "/home/ada")
+    context = {"folder": tmp_path}
+    table = DatasetSpec.model_validate(TABLE | {"test": {"hub": "a/b"}}, context=context)
+    copy = DatasetSpec.model_validate({"name": "tldr", "files": ["~/a", "/b", "~c d"]}, context=context)
+    assert (table.pool, table.test) == (tmp_path / "pool.csv", HubTable(hub="a/b"))
+    assert copy.files == (Path("/home/ada/a"), Path("/b"), tmp_path / "~c d")
+    assert DatasetSpec.model_validate_json(table.model_dump_json()) == table
+
+
+def test_overrides_replace_only_what_they_name():
+    task = DatasetSpec(name="tldr", metric="bleu").resolved_task
+    assert (task.template, task.metric, task.max_new_tokens) == ("{input}\nTL;DR:", "bleu", 128)
+
+
+@pytest.mark.parametrize(
+    ("settings", "needed"),
+    [
+        ({"name": "mscoco"}, True),
+        ({"name": "gyafc_em"}, True),
+        ({"name": "mscoco", "filter": False}, False),
+        ({"name": "parabank2", "kept_ids": "ids.txt"}, False),
+        ({"name": "demo"}, False),
+        (TABLE | {"name": "mscoco"}, False),
+    ],
+)
+def test_who_needs_bertscore(settings, needed):
+    assert DatasetSpec(**settings).needs_bertscore is needed
+
+
+def test_a_missing_file_is_named(tmp_path):
+    with pytest.raises(DataError, match=r"`kept_ids` names .*ids.txt, which does not exist"):
+        DatasetSpec(name="mscoco", kept_ids=tmp_path / "ids.txt").check_files()
+    with pytest.raises(DataError, match="is a folder"):
+        DatasetSpec(**TABLE | {"pool": tmp_path}).check_files()
+
+
+def test_importing_loads_no_heavy_library():
+    heavy = "{'numpy', 'pandas', 'pyarrow', 'pooch', 'requests', 'torch'}"
+    code = f"import sys, data_prep.prepare; sys.exit(sorted({heavy} & set(sys.modules)) or 0)"
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=Path(__file__).parents[2])
