@@ -28,7 +28,7 @@ TABLES = {
 def draw(out: Path, names: Sequence[str] = ()) -> list[Path]:
     """Draw from `out/results/` into `out/figures/`, and return the files written.
 
-    With no names, draw all that the results allow. If an output fails, no file is replaced.
+    With no names, draw all that the results allow. Nothing is written until all is drawn.
     """
     for name in names:
         if name not in NAMES:

@@ -66,7 +66,7 @@ class Results:
         rounds = counted(len(settings.schedule), "round")
         return (
             f"Study {settings.name}, model {model}; {repetitions} of {rounds}, "
-            f"pool size {settings.pool_size:,}, test size {settings.test_size:,}."
+            f"pool up to {settings.pool_size:,}, test set up to {settings.test_size:,}."
         )
 
     @property
@@ -131,8 +131,8 @@ def _require_one(path: Path, scores: pd.DataFrame, column: str, per: list[str], 
     others = scores.index[scores[column] != first]
     if len(others):
         line = others[0]
-        group = ", ".join(f"{name} {scores.at[line, name]}" for name in per)
+        group = ", ".join(f"{name} {scores.at[line, name]!s}" for name in per)
         raise ResultsError(
-            f"{path}, line {line}: {group} has {column} {scores.at[line, column]} here "
+            f"{path}, line {line}: {group} has {column} {scores.at[line, column]!s} here "
             f"and {first[line]} above; {advice}"
         )

@@ -34,7 +34,8 @@ def preparation(results: Results) -> tuple[Table, pd.DataFrame]:
         Column("Kept", 0.12, numeric=True),
         Column("Paper's count", 0.12, numeric=True),
     ]
-    rows, numbers = [], []
+    rows = []
+    numbers: list[dict[str, object]] = []
     for entry in _entries(results):
         if entry.record is None:
             rows.append([entry.title, NOT_PREPARED, *[""] * 5])

@@ -53,11 +53,12 @@ def read_table(path: Path, columns: Mapping[str, Parser], key: Sequence[str]) ->
                 parsed[name].append(parse(cell))
             except ValueError as error:
                 raise ResultsError(f"{path}, line {line}: {name} must be {error}, not {cell!r}") from None
-    types = {name: {text: str, count: "int64"}.get(parse, "float64") for name, parse in columns.items()}
-    table = pd.DataFrame(parsed, index=list(rows)).astype(types)
+    table = pd.DataFrame(parsed, index=list(rows))
+    for name, parse in columns.items():  # a file with no rows gets the same types
+        table[name] = table[name].astype(str if parse is text else "int64" if parse is count else "float64")
     repeats = table.index[table.duplicated(list(key))]
     if len(repeats):
-        what = ", ".join(f"{name} {table.at[repeats[0], name]}" for name in key)
+        what = ", ".join(f"{name} {table.at[repeats[0], name]!s}" for name in key)
         raise ResultsError(f"{path}, line {repeats[0]}: a second row for {what}")
     return table
 

@@ -14,7 +14,7 @@ from paper_figures.plots.style import INK, MUTED, SMALL, Style, styles
 from paper_figures.results import Results
 from paper_figures.stats.batches import UNDEFINED
 
-NAME_WIDTH, ROW_HEIGHT, GUTTER = 1.4, 0.28, 0.22
+NAME_WIDTH, ROW_HEIGHT, GUTTER = 1.4, 0.28, 0.34
 # A measure's heading, and the label of its axis.
 LABELS = {
     "outlier_score": ("Outlier score (lower is better)", "Mean distance to the 10 nearest pool examples"),
@@ -26,7 +26,7 @@ LABELS = {
 def plot_batches(title: str, results: Results, means: pd.DataFrame) -> Figure:
     measures, strategies = list(means["measure"].unique()), list(means["strategy"].unique())
     unfinished = means["status"].isin([NOT_RUN, "partial"]).any()
-    shortfall = "Incomplete: some first batches have not been run." if unfinished else ""
+    shortfall = "Some first batches have not been run." if unfinished else ""
     page = Page(title, results, FULL_WIDTH if len(measures) > 1 else NARROW_WIDTH, shortfall)
 
     names = [PLAIN.wrap(strategy_title(strategy), NAME_WIDTH) for strategy in strategies]
@@ -88,7 +88,7 @@ def _notes(results: Results, means: pd.DataFrame) -> list[str]:
     if averaged == datasets:
         notes.append(f"Bars are means over {counted(datasets, 'dataset')}.")
     elif dots["count"].any():
-        notes.append(f"Bars are means over the datasets that all of them share: {averaged} of {datasets}.")
+        notes.append(f"Bars are means over the {averaged} of {datasets} datasets that all bars share.")
     if bars.loc[bars["strategy"] == RANDOM, "count"].any():
         notes.append("The dashed line marks random selection.")
     if (dots["status"] == UNDEFINED).any():

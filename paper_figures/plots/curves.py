@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from paper_figures.names import METRIC_TITLES, NOT_RUN, strategy_title
+from paper_figures.names import METRIC_TITLES, NOT_RUN, RANDOM, strategy_title
 from paper_figures.plots.page import WARNING, Heading, Page, blank, dataset_heading, grid_shape
 from paper_figures.plots.style import Style, styles
 from paper_figures.results import Dataset, Results
@@ -33,6 +33,8 @@ def plot_curves(
             blank(axes, NOT_RUN)
     banded = curves["low"].notna().any()
     uneven = (curves["status"] == "partial").any()
+    if not curves["repetitions"].any():
+        return page.finish()
     return page.finish(
         "Lines are means over repetitions, with 95% bootstrap bands." if banded else "",
         "No point has a second repetition, so there are no bands." if not banded else "",
@@ -55,7 +57,8 @@ def _panel(axes: Axes, points: pd.DataFrame, looks: Mapping[str, Style]) -> None
             curve[name].to_numpy(float) for name in ("labeled", "mean", "low", "high")
         )
         axes.fill_between(labeled, low, high, color=style.colour, alpha=0.13, linewidth=0)
-        axes.plot(labeled, mean, color=style.colour, marker=style.marker, linestyle=style.dash)
+        (line,) = axes.plot(labeled, mean, color=style.colour, marker=style.marker, linestyle=style.dash)
+        line.set_zorder(3 if strategy == RANDOM else 2)  # the baseline is never hidden
     most = max(points["labeled"].max(), 1)
     axes.set_xlim(-0.03 * most, 1.03 * most)
     bottom, top = axes.get_ylim()

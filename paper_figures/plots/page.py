@@ -10,14 +10,14 @@ from typing import Literal
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.transforms import Affine2D, ScaledTranslation
+from matplotlib.transforms import Affine2D
 
 from paper_figures.names import METRIC_TITLES, strategy_title
 from paper_figures.plots.lettering import Font
 from paper_figures.plots.style import ALERT, LARGE, MUTED, SMALL, Style
 from paper_figures.results import Dataset, Results
 
-FULL_WIDTH, NARROW_WIDTH = 7.0, 4.6
+FULL_WIDTH, NARROW_WIDTH = 7.0, 5.4
 MARGIN, GAP = 0.12, 0.08
 PLAIN, BOLD, NOTE = Font(), Font(weight="bold"), Font(SMALL, colour=MUTED)
 WARNING = Font(SMALL, colour=ALERT)
@@ -26,16 +26,16 @@ Heading = Sequence[tuple[str, Font]]
 
 
 class Page:
-    def __init__(self, title: str, results: Results, width: float, shortfall: str | None = None) -> None:
+    def __init__(self, title: str, results: Results, width: float, shortfall: str = "") -> None:
         self.figure = Figure()
         self.width = width
         self.y = MARGIN  # where the next thing goes
-        top_left = ScaledTranslation(0, 1, self.figure.transFigure)
-        self.inches = Affine2D().scale(1, -1) + self.figure.dpi_scale_trans + top_left
+        self._upwards = Affine2D()  # set once the page's height is known
+        self.inches = self._upwards + self.figure.dpi_scale_trans
         self._boxes: dict[Axes, tuple[float, float, float, float]] = {}
         self.paragraph(title, Font(LARGE, "bold"))
         self.paragraph(results.stamp, NOTE)
-        self.paragraph(results.shortfall if shortfall is None else shortfall, Font(SMALL, "bold", ALERT))
+        self.paragraph(f"{results.shortfall} {shortfall}", Font(SMALL, "bold", ALERT))
         self.y += GAP
 
     def write(
@@ -103,6 +103,7 @@ class Page:
         self.paragraph(" ".join(notes), NOTE)
         total = round(self.y + MARGIN, 2)
         self.figure.set_size_inches(self.width, total)
+        self._upwards.scale(1, -1).translate(0, total)
         for axes, (x, y, width, height) in self._boxes.items():
             axes.set_position((x / self.width, 1 - (y + height) / total, width / self.width, height / total))
         return self.figure

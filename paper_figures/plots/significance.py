@@ -1,6 +1,6 @@
 """Figure 1: where a strategy beats random selection."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from itertools import groupby
 from typing import Any
 
@@ -14,6 +14,7 @@ from paper_figures.plots.page import BOLD, GAP, MARGIN, NARROW_WIDTH, NOTE, PLAI
 from paper_figures.plots.style import FAINT, MUTED, SMALL, styles
 from paper_figures.results import Results
 from paper_figures.stats.comparisons import obstacle
+from paper_figures.stats.estimators import ALPHA
 
 GREEN = "#1b7837"  # dark, so that it stands out in greyscale too
 NAME_WIDTH, CELL_WIDTH, CELL_HEIGHT, SEAM = 1.5, 0.9, 0.29, 0.03
@@ -56,7 +57,16 @@ def plot_significance(results: Results, tests: pd.DataFrame) -> Figure:
         "signed-rank test over all rounds and repetitions, Bonferroni-corrected for",
         f"{counted(len(strategies), 'comparison')}. The test takes the rounds of one run as independent;",
         "fig1_repetitions.csv has intervals that do not.",
+        *_caveats(tests, len(strategies)),
     )
+
+
+def _caveats(tests: pd.DataFrame, comparisons: int) -> Iterator[str]:
+    most = int(tests["pairs"].max())
+    if most and comparisons * 0.5**most >= ALPHA:  # the p of a strategy that wins every pair
+        yield f"With {counted(most, 'pair')} to a cell, no result could be significant."
+    if not tests["pairs"].all():
+        yield "A cell is not run until both the strategy and random selection have a round."
 
 
 def _cell(

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from paper_figures.names import ORACLE, RANDOM
 
+FAMILY = "DejaVu Sans"  # it ships with Matplotlib
 SMALL, NORMAL, LARGE = 6.5, 7.5, 10.0  # points
 INK, MUTED, FAINT, ALERT = "#1a1a1a", "#5f5f5f", "#e6e6e6", "#a33500"
 
@@ -48,14 +49,15 @@ def house_style() -> Iterator[None]:
     """Build and render figures inside this block. The caller's settings come back after it."""
     with mpl.rc_context():
         mpl.rcdefaults()
-        mpl.rc("font", family="DejaVu Sans", size=NORMAL)  # it ships with Matplotlib
+        mpl.rc("font", family=FAMILY, size=NORMAL)
         mpl.rc("text", color=INK, parse_math=False, hinting="no_hinting")
         mpl.rc("axes", edgecolor=MUTED, linewidth=0.6, labelpad=3, axisbelow=True)
         mpl.rc("axes.spines", top=False, right=False)
         mpl.rc("axes.formatter", useoffset=False, limits=(-12, 12))
         mpl.rc("grid", color=FAINT, linewidth=0.5)
-        mpl.rc(("xtick", "ytick"), labelsize=SMALL, color=MUTED, labelcolor=INK)
-        mpl.rc(("xtick.major", "ytick.major"), size=2.5, width=0.6, pad=2)
+        ticks = {"labelsize": SMALL, "color": MUTED, "labelcolor": INK, "major.size": 2.5, "major.pad": 2}
+        mpl.rc("xtick", **ticks)
+        mpl.rc("ytick", **ticks)
         mpl.rc("lines", linewidth=1.0, markersize=3, markeredgewidth=0)
         mpl.rc("pdf", fonttype=42)  # publishers refuse Type 3 fonts
         yield

@@ -11,7 +11,7 @@ from paper_figures.stats.estimators import ALPHA, t_interval, wilcoxon_p
 
 # Subtraction leaves noise in the last bits, which would hide zeros and break ties.
 DECIMALS = 12
-GAIN_LIMITS = (10, 25, 50, 100, 200, 500, 1000)
+GAIN_LIMITS = (10, 20, 50, 100, 200, 500, 1000)
 SHOWN, ABOVE, BELOW, DROPPED, NO_ZERO_SHOT = "shown", "above axis", "below axis", "R = Z", "no zero-shot"
 
 
@@ -105,9 +105,9 @@ def relative_gains(results: Results) -> pd.DataFrame:
 
 
 def gain_limit(gains: pd.DataFrame) -> int:
-    """How far Figure 3's axis reaches: the first round figure that holds nine points in ten."""
+    """How far Figure 3's axis reaches: the first round figure that holds 95% of the points."""
     sizes = gains["gain"].dropna().abs()
-    return next((limit for limit in GAIN_LIMITS if 10 * (sizes > limit).sum() <= len(sizes)), GAIN_LIMITS[-1])
+    return next((limit for limit in GAIN_LIMITS if 20 * (sizes > limit).sum() <= len(sizes)), GAIN_LIMITS[-1])
 
 
 def _cells(results: Results) -> Iterator[tuple[Dataset, str, pd.DataFrame]]:
@@ -121,6 +121,5 @@ def _cells(results: Results) -> Iterator[tuple[Dataset, str, pd.DataFrame]]:
 
 def _frame(rows: list[dict[str, object]], columns: list[str], whole: list[str]) -> pd.DataFrame:
     """The `whole` columns keep their integers, although cells that were not run leave gaps in them."""
-    frame = pd.DataFrame(rows, columns=columns, dtype=object).infer_objects()
-    gaps_kept = {name: pd.array([row.get(name) for row in rows], dtype="Int64") for name in whole}
-    return frame.assign(**gaps_kept).astype({"status": object})
+    frame = pd.DataFrame(rows, columns=columns, dtype=object)
+    return frame.astype(dict.fromkeys(whole, "Int64")).infer_objects()

@@ -1,0 +1,66 @@
+from itertools import product
+
+import numpy as np
+import pytest
+from scipy.stats import norm
+
+from paper_figures.stats.estimators import bootstrap_band, t_interval, wilcoxon_p
+
+
+def midranks(differences):
+    sizes = np.abs(differences)
+    return np.array([(sizes < size).sum() + ((sizes == size).sum() + 1) / 2 for size in sizes])
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_small_samples_get_the_share_of_all_sign_patterns(seed):
+    differences = np.random.default_rng(seed).normal(0.3, size=seed + 1)
+    ranks = midranks(differences)
+    sums = np.array(list(product([0, 1], repeat=len(ranks)))) @ ranks
+    assert wilcoxon_p(differences) == pytest.approx((sums >= ranks[differences > 0].sum()).mean())
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_ninety_pairs_get_the_normal_approximation_with_ties_and_zeros(seed):
+    differences = np.random.default_rng(seed).normal(0.2, size=90).round(1)
+    kept = differences[differences != 0]
+    ranks = midranks(kept)
+    z = (ranks[kept > 0].sum() - ranks.sum() / 2) / np.sqrt((ranks**2).sum() / 4)
+    assert wilcoxon_p(differences) == pytest.approx(norm.sf(z))
+
+
+@pytest.mark.parametrize(
+    ("differences", "p"),
+    [
+        ([6, 8, 14, 16, 23, 24, 28, 29, 41, -48, 49, 56, 60, -67, 75], 676 / 2**15),  # Darwin's maize
+        ([1, 2, 3, 0, 0], 1 / 8),
+        ([1, 1, 1, 1], 1 / 16),
+        ([-1, -2, -3], 1),
+        ([0, 0, 0], 1),
+    ],
+)
+def test_known_p_values(differences, p):
+    assert wilcoxon_p(np.array(differences, float)) == pytest.approx(p)
+
+
+def test_t_interval_agrees_with_the_printed_table():
+    reach = 2.776445 * 0.5**0.5
+    assert t_interval(np.arange(1.0, 6), 0.95) == pytest.approx((3 - reach, 3 + reach))
+    assert t_interval(np.array([2.0, 2.0]), 0.95) == (2, 2)
+    assert np.isnan(t_interval(np.array([2.0]), 0.95)).all()
+
+
+def test_the_band_cuts_off_each_tail_of_all_possible_resamples():
+    samples = np.random.default_rng(0).normal(size=(5, 8))
+    means = samples[list(product(range(5), repeat=5))].mean(axis=1)
+    for end, tail in zip(bootstrap_band(samples), (0.025, 0.975), strict=True):
+        assert ((means < end - 1e-12).mean(axis=0) <= tail + 0.005).all()
+        assert ((means <= end + 1e-12).mean(axis=0) >= tail - 0.005).all()
+
+
+def test_a_band_depends_on_its_own_values_alone():
+    gap = np.nan
+    samples = np.array([[1, 9, 3, gap], [2, gap, gap, gap], [5, 4, gap, gap], [7, 1, gap, gap]])
+    band = bootstrap_band(samples)
+    assert band[:, 1].tolist() == bootstrap_band(np.array([[4.0], [1], [9]]))[:, 0].tolist()
+    assert np.isnan(band[:, 2:]).all()
