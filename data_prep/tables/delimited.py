@@ -83,8 +83,9 @@ def _plain_rows(path: Path, lines: list[str], top: int) -> Iterator[Row]:
 
 def _look_like_rows(lines: list[str], delimiter: str, width: int) -> bool:
     """Two stray quotes make one valid cell of the rows between them. Prose has a space after its commas."""
-    counts = {line.count(delimiter) - line.count(delimiter + " ") for line in lines if line.strip()}
-    return counts == {width - 1}
+    first, *others = (line for line in lines if line.strip())
+    counts = {line.count(delimiter) for line in others}
+    return counts == {width - 1} == {first.count(delimiter) - first.count(delimiter + " ")}
 
 
 def _quoted_rows(path: Path, lines: list[str], top: int, delimiter: str, width: int) -> Iterator[Row]:

@@ -116,7 +116,7 @@ def test_a_missing_file(tmp_path):
 def test_stray_quotes_swallow_no_rows_silently(typed, caplog):
     content = 'input\ttarget\n"a\tx\nb\ty\nc 5"\tz\n'
     assert [e.input for e in read(typed("t.tsv", content))] == ['"a', "b", 'c 5"']
-    read(typed("t.csv", 'input,target\n"Well, a\nor, b\nor c",x\n'))
+    read(typed("t.csv", 'input,target\n"Well, a\nor, b\nor c",x\n"1,700\nor, c",y\n'))
     assert not caplog.text
     read(typed("t.csv", 'input,target\n"Well, a,x\nc 5",z\n'))
     assert "line 2: the lines of a quoted cell look like rows" in caplog.text
