@@ -1,0 +1,37 @@
+"""ROUGE-L: the mean F1 against each example's best reference, with stemming."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from importlib.metadata import version
+from types import SimpleNamespace
+
+import numpy as np
+from rouge_score.rouge_scorer import RougeScorer
+from rouge_score.tokenizers import DefaultTokenizer
+
+from data_prep.examples import Example
+from repro.metrics.metric import Score
+from repro.models.learner import Floats
+
+
+class RougeL:
+    def __init__(self) -> None:
+        # Stemming is most of the cost, and every round meets the same references.
+        tokenize = lru_cache(maxsize=1 << 15)(DefaultTokenizer(use_stemmer=True).tokenize)
+        self._scorer = RougeScorer(["rougeL"], tokenizer=SimpleNamespace(tokenize=tokenize))
+
+    def corpus(self, outputs: Sequence[str], examples: Sequence[Example]) -> Score:
+        precision, recall, f1 = self._triples(outputs, examples).mean(axis=0).tolist()
+        signature = f"rouge_l|stemming:yes|references:best|version:{version('rouge-score')}"
+        return Score(f1, {"precision": precision, "recall": recall}, signature)
+
+    def each(self, outputs: Sequence[str], examples: Sequence[Example]) -> Floats:
+        return self._triples(outputs, examples)[:, 2]
+
+    def _triples(self, outputs: Sequence[str], examples: Sequence[Example]) -> Floats:
+        """[examples, (precision, recall, F1)]"""
+        pairs = zip(outputs, examples, strict=True)
+        triples = [
+            self._scorer.score_multi(example.references, output)["rougeL"] for output, example in pairs
+        ]
+        return 100 * np.array(triples, dtype=float)
