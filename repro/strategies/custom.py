@@ -1,0 +1,68 @@
+"""Users' strategies, named `file.py:function` or `module:function`."""
+
+import ast
+import hashlib
+import importlib
+import inspect
+import sys
+import types
+from collections.abc import Callable
+from functools import partial, update_wrapper
+from pathlib import Path
+from typing import Any
+
+from repro.errors import StrategyError
+from repro.strategies.state import Strategy
+
+
+def load_custom_strategy(name: str, folder: Path) -> Strategy:
+    """Files and modules are looked for in `folder` first. Errors will call the strategy by `name`."""
+    strategy = update_wrapper(partial(function := _load(name, folder)[0]), function)
+    strategy.__name__ = name
+    return strategy
+
+
+def source_digest(name: str, folder: Path) -> str:
+    """A hash of the function and of the top-level statements of its file that it depends on.
+
+    Comments, layout and unrelated functions may change without setting finished rounds aside.
+    """
+    statements = ast.parse(_load(name, folder)[1].read_bytes()).body
+    needed, used = {name.rpartition(":")[2]}, set()
+    while new := [node for node in statements if node not in used and _defined_by(node) & needed]:
+        used.update(new)
+        needed.update(part.id for node in new for part in ast.walk(node) if isinstance(part, ast.Name))
+    source = "\n".join(ast.unparse(node) for node in statements if node in used)
+    return hashlib.sha256(source.encode()).hexdigest()[:16]
+
+
+def _load(name: str, folder: Path) -> tuple[Callable[..., Any], Path]:
+    place, _, function_name = name.rpartition(":")
+    path = folder / Path(place).expanduser()
+    search = str(path.parent if place.endswith(".py") else folder)
+    sys.path.insert(0, search)
+    try:
+        if place.endswith(".py"):
+            module = types.ModuleType(f"al4nlg_strategy_{path.stem}")
+            module.__file__ = str(path)
+            sys.modules[module.__name__] = module  # dataclasses look their module up
+            exec(compile(path.read_bytes(), path, "exec"), vars(module))
+        else:
+            module = importlib.import_module(place)
+        function = getattr(module, function_name)
+        inspect.signature(function).bind("state", "n")
+    except Exception as error:
+        raise StrategyError(
+            f"the strategy {name} cannot be loaded as a function of (state, n): "
+            f"{type(error).__name__}: {error}"
+        ) from error
+    finally:
+        sys.path.remove(search)
+    return function, Path(inspect.getfile(module))
+
+
+def _defined_by(statement: ast.stmt) -> set[str]:
+    if isinstance(statement, ast.FunctionDef | ast.ClassDef):
+        return {statement.name}
+    names = (node for node in ast.walk(statement) if isinstance(node, ast.Name))
+    return {node.id for node in names if isinstance(node.ctx, ast.Store)}

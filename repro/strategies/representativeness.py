@@ -1,0 +1,73 @@
+"""Strategies that cover the pool (section 4.4.1). Their time and memory are linear in its size."""
+
+import numpy as np
+
+from repro.models.learner import Floats
+from repro.strategies.state import Picks, PoolState
+
+BLOCK_ROWS = 128  # a block's differences stay in the processor's cache
+
+
+def coreset(state: PoolState, n: int) -> Picks:
+    """Pick the example farthest from everything labelled, n times (Sener and Savarese, 2018)."""
+    unlabeled, labeled = _embeddings(state)
+    return farthest_first(unlabeled, labeled, n, state.rng)
+
+
+def idds(state: PoolState, n: int) -> Picks:
+    """Pick examples like the rest of the pool and unlike the labelled ones (Tsvigun et al., 2022)."""
+    unlabeled, labeled = _embeddings(state)
+    return in_domain_diverse(unlabeled, labeled, n, state.settings.idds_weight)
+
+
+def farthest_first(unlabeled: Floats, labeled: Floats, n: int, rng: np.random.Generator) -> Picks:
+    indices: list[int] = []
+    scores: list[float | None] = []
+    nearest = _distance_to_nearest(unlabeled, labeled) if len(labeled) else np.full(len(unlabeled), np.inf)
+    for _ in range(n):
+        # With no labels, one random example starts the batch (appendix A.5).
+        start = not indices and not len(labeled)
+        pick = int(rng.integers(len(unlabeled)) if start else nearest.argmax())
+        indices.append(pick)
+        scores.append(None if start else float(nearest[pick]))
+        nearest = np.minimum(nearest, _distance_to_nearest(unlabeled, unlabeled[[pick]]))
+        nearest[pick] = -np.inf
+    return Picks(indices, scores)
+
+
+def in_domain_diverse(unlabeled: Floats, labeled: Floats, n: int, weight: float) -> Picks:
+    """A mean of dot products is a dot product with a sum, so two running sums replace the N x N matrix."""
+    indices: list[int] = []
+    scores: list[float] = []
+    unlabeled_sum, labeled_sum = unlabeled.sum(axis=0, dtype=float), labeled.sum(axis=0, dtype=float)
+    with_itself = np.einsum("ij,ij->i", unlabeled, unlabeled, dtype=float)
+    for picked in range(n):
+        attraction = weight / max(1, len(unlabeled) - picked - 1)
+        repulsion = (1 - weight) / max(1, len(labeled) + picked)
+        # Unlike a BLAS product, einsum rounds equal rows equally, which keeps ties.
+        score = np.einsum("ij,j->i", unlabeled, attraction * unlabeled_sum - repulsion * labeled_sum)
+        score -= attraction * with_itself
+        score[indices] = -np.inf
+        pick = int(score.argmax())
+        indices.append(pick)
+        scores.append(float(score[pick]))
+        unlabeled_sum -= unlabeled[pick]
+        labeled_sum += unlabeled[pick]
+    return Picks(indices, scores)
+
+
+def _embeddings(state: PoolState) -> tuple[Floats, Floats]:
+    return state.learner.embed(state.unlabeled), state.learner.embed(state.labeled)
+
+
+def _distance_to_nearest(points: Floats, centres: Floats) -> Floats:
+    """A matrix product finds the nearest centre; a subtraction gives its distance without cancellation."""
+    precise = centres.astype(float)
+    half_norms = (precise**2).sum(axis=1) / 2
+    squares = np.empty(len(points))
+    for start in range(0, len(points), BLOCK_ROWS):
+        block = points[start : start + BLOCK_ROWS]
+        nearest = (block @ precise.T - half_norms).argmax(axis=1) if len(centres) > 1 else 0
+        difference = block - centres[nearest]
+        squares[start : start + BLOCK_ROWS] = np.einsum("ij,ij->i", difference, difference)
+    return np.sqrt(squares)

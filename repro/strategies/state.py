@@ -1,0 +1,115 @@
+"""What a strategy is given, and what it gives back."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from numbers import Integral, Real
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from data_prep.tasks import Prompt
+from repro.errors import PoolExhaustedError, StrategyError, StudyError
+from repro.models.learner import Predictor
+
+
+@dataclass(frozen=True)
+class StrategySettings:
+    idds_weight: float = 0.67  # the IDDS authors' setting
+    mc_passes: int = 10
+    mc_candidates: int | None = None  # None scores the whole pool
+
+
+@dataclass(frozen=True)
+class Picks:
+    """Indices into `PoolState.unlabeled`, best first, with the score that each won by."""
+
+    indices: Sequence[int]
+    scores: Sequence[float | None]
+
+
+@dataclass(frozen=True)
+class PoolState:
+    """The pool at the start of a round. Prompts hold no references."""
+
+    learner: Predictor  # the previous round's model
+    pool: Sequence[Prompt]
+    labeled_positions: Sequence[int]
+    seed: int
+    settings: StrategySettings = field(default_factory=StrategySettings)
+
+    @property
+    def unlabeled_positions(self) -> list[int]:
+        return sorted(set(range(len(self.pool))).difference(self.labeled_positions))
+
+    @cached_property
+    def unlabeled(self) -> tuple[Prompt, ...]:
+        return tuple(self.pool[position] for position in self.unlabeled_positions)
+
+    @cached_property
+    def labeled(self) -> tuple[Prompt, ...]:
+        return tuple(self.pool[position] for position in self.labeled_positions)
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng(self.seed)
+
+    def highest(self, scores: ArrayLike, n: int) -> Picks:
+        """The n unlabeled examples with the highest of `scores`. Ties go to the earlier one."""
+        values = np.asarray(scores, dtype=float)
+        if values.shape != (len(self.unlabeled),) or not np.isfinite(values).all():
+            raise ValueError(
+                f"expected a finite score for each of the {len(self.unlabeled)} unlabeled examples"
+            )
+        best = np.argsort(-values, kind="stable")[:n]
+        return Picks(best.tolist(), values[best].tolist())
+
+    def lowest(self, scores: ArrayLike, n: int) -> Picks:
+        picks = self.highest(-np.asarray(scores, dtype=float), n)
+        return Picks(picks.indices, np.asarray(scores, dtype=float)[list(picks.indices)].tolist())
+
+
+Strategy = Callable[[PoolState, int], Picks | Sequence[int] | NDArray[np.integer]]
+
+
+def choose(strategy: Strategy, state: PoolState, n: int) -> tuple[list[int], list[float | None]]:
+    """Run a strategy and check its batch. Returns positions in the pool, and their selection scores."""
+    positions = state.unlabeled_positions
+    if n > len(positions):
+        raise PoolExhaustedError(
+            f"the pool is exhausted: {n} examples are wanted and {len(positions)} are left"
+        )
+    name = getattr(strategy, "__name__", repr(strategy))
+    try:
+        picks = strategy(state, n)
+    except (StudyError, OSError):
+        raise
+    except Exception as error:
+        raise StrategyError(f"the strategy {name} raised {type(error).__name__}: {error}") from error
+    if isinstance(picks, Sequence) or (isinstance(picks, np.ndarray) and picks.ndim == 1):
+        picks = Picks(list(picks), [None] * len(picks))
+    if fault := _fault(picks, n, len(positions)):
+        raise StrategyError(f"the strategy {name} returned {fault}")
+    assert isinstance(picks, Picks)
+    scores = [None if score is None else float(score) for score in picks.scores]
+    return [positions[index] for index in picks.indices], scores
+
+
+def _fault(picks: object, n: int, unlabeled: int) -> str | None:
+    if not isinstance(picks, Picks):
+        return f"a {type(picks).__name__}, not Picks or a flat list of indices into state.unlabeled"
+    for index in picks.indices:
+        if not isinstance(index, Integral) or isinstance(index, bool):
+            return f"a {type(index).__name__} where an index into state.unlabeled belongs"
+        if not 0 <= int(index) < unlabeled:
+            return f"{index}, outside the {unlabeled} of state.unlabeled: labelled rows cannot be picked"
+    if len(picks.indices) != n:
+        return f"{len(picks.indices)} picks, not the {n} asked for"
+    if len(set(picks.indices)) != n:
+        return "the same example more than once"
+    if len(picks.scores) != n or not all(
+        s is None or (isinstance(s, Real) and math.isfinite(s)) for s in picks.scores
+    ):
+        return "scores that are not one finite number (or None) for each pick"
+    return None
