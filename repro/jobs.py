@@ -1,0 +1,63 @@
+"""The grid of a study: one job for each trajectory, in a fixed order."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from repro.errors import SettingsError
+from repro.study import Study, suggestion
+
+
+@dataclass(frozen=True)
+class Job:
+    dataset: str
+    strategy: str
+    repetition: int  # from 1
+
+    def __str__(self) -> str:
+        return f"{self.dataset} / {self.strategy} / repetition {self.repetition}"
+
+
+@dataclass(frozen=True)
+class Part:
+    """The part of a grid to work on. An empty filter lets everything through."""
+
+    datasets: Collection[str] = ()
+    strategies: Collection[str] = ()
+    repetitions: Collection[int] = ()
+    index: int | None = None  # one entry of the whole plan, from 0
+
+    def of(self, study: Study) -> list[Job]:
+        jobs = plan(study)
+        if self.index is not None and not 0 <= self.index < len(jobs):
+            raise SettingsError(f"there is no job {self.index}: this study's jobs are 0 to {len(jobs) - 1}")
+        _check("dataset", self.datasets, [spec.name for spec in study.datasets])
+        _check("strategy", self.strategies, study.strategies)
+        _check(
+            "repetition", [str(n) for n in self.repetitions], [str(n + 1) for n in range(study.repetitions)]
+        )
+        return [
+            job
+            for index, job in enumerate(jobs)
+            if self.index in (None, index)
+            and job.dataset in (self.datasets or [job.dataset])
+            and job.strategy in (self.strategies or [job.strategy])
+            and job.repetition in (self.repetitions or [job.repetition])
+        ]
+
+
+def plan(study: Study) -> list[Job]:
+    """Strategies vary fastest, so that a run that is cut short leaves whole comparisons."""
+    return [
+        Job(spec.name, strategy, repetition)
+        for spec in study.datasets
+        for repetition in range(1, study.repetitions + 1)
+        for strategy in study.strategies
+    ]
+
+
+def _check(kind: str, wanted: Collection[str], known: Sequence[str]) -> None:
+    for name in wanted:
+        if name not in known:
+            raise SettingsError(
+                f"the study has no {kind} {name!r}{suggestion(name, known)}: it has {', '.join(known)}"
+            )

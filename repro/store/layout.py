@@ -1,0 +1,81 @@
+"""Where each file of a run lives."""
+
+import hashlib
+import re
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import BaseFileLock, FileLock
+
+from repro.errors import StudyError
+from repro.jobs import Job
+
+
+@dataclass(frozen=True)
+class Layout:
+    out: Path
+
+    @property
+    def results(self) -> Path:
+        return self.out / "results"
+
+    @property
+    def checksums(self) -> Path:
+        return self.out / "checksums.txt"
+
+    def data(self, dataset: str) -> Path:
+        return self.out / "data" / file_name(dataset)
+
+    def records(self, dataset: str) -> Path:
+        return self.out / "records" / file_name(dataset)
+
+    def shared(self, dataset: str) -> Path:
+        return self.records(dataset) / "shared"
+
+    def notes(self, dataset: str) -> Path:
+        return self.records(dataset) / "notes.json"
+
+    def zero_shot(self, dataset: str) -> Path:
+        return self.records(dataset) / "round-00.jsonl"
+
+    def trajectory(self, job: Job) -> Path:
+        return self.records(job.dataset) / file_name(job.strategy) / f"repetition-{job.repetition}"
+
+    def round(self, job: Job, number: int) -> Path:
+        return self.trajectory(job) / f"round-{number:02}.jsonl"
+
+    def first_batch(self, job: Job) -> Path:
+        return self.trajectory(job) / "first-batch.jsonl"
+
+    def failure(self, job: Job) -> Path:
+        return self.trajectory(job) / "failure.txt"
+
+    def failure_reason(self, job: Job) -> str | None:
+        """Why the job's last try failed, if it did."""
+        try:
+            return self.failure(job).read_text("utf-8").strip()
+        except FileNotFoundError:
+            return None
+
+    def log(self, job: Job) -> Path:
+        return self.out / "logs" / f"{file_name(job.dataset)}.{file_name(job.strategy)}.{job.repetition}.log"
+
+    def lock(self, name: object) -> BaseFileLock:
+        """An operating system's lock, which ends with its process, however that ends."""
+        return FileLock(self.out / ".locks" / file_name(str(name)))
+
+    def check_writable(self) -> None:
+        try:
+            (self.out / ".locks").mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=self.out).close()
+        except OSError as error:
+            raise StudyError(f"cannot write to the folder {self.out}: {error.strerror}") from error
+
+
+def file_name(name: str) -> str:
+    """A plain name stands for itself. Any other gets a readable stem and a hash that keeps it distinct."""
+    if re.fullmatch(r"[A-Za-z0-9][\w-]{0,59}", name, re.ASCII):
+        return name
+    stem = "-".join(re.findall(r"\w+", name, re.ASCII))[:48] or "name"
+    return f"{stem}.{hashlib.sha256(name.encode()).hexdigest()[:10]}"

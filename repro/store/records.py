@@ -1,0 +1,120 @@
+"""Round records. Each is one JSONL file: the record itself, then a line for each test output.
+
+A record carries the settings that made it, so a folder needs no other state to know what may be reused.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from data_prep.atomic import write_text
+from repro.errors import StudyError
+from repro.jobs import Job
+from repro.store.layout import Layout
+from repro.study import Study
+
+FORMAT = 1
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    format: int = FORMAT
+    settings: dict[str, Any]
+    seconds: dict[str, float]
+    following_bytes: int = 0  # lets a reader notice a cut file without reading the outputs
+
+
+class RoundRecord(Record):
+    round: int
+    labeled: int
+    picks: list[str]
+    selection_scores: list[float | None]
+    earlier_picks: str  # a hash, which ties the round to the ones that it was built on
+    seeds: dict[str, int]
+    score: float
+    parts: dict[str, float]
+    signature: str
+    outputs_at_limit: int
+    hardware: str
+    batch_tokens: int
+    libraries: dict[str, str]
+
+
+class FirstBatchRecord(Record):
+    ids: list[str]
+    diversity: float
+    outlier_score: float
+    relative_performance: float | None
+
+
+AnyRecord = TypeVar("AnyRecord", bound=Record)
+
+
+def write_record(path: Path, record: Record, outputs: Iterable[dict[str, Any]] = ()) -> None:
+    following = "".join(json.dumps(output) + "\n" for output in outputs)  # ASCII: a character is a byte
+    header = record.model_copy(update={"following_bytes": len(following)})
+    write_text(path, json.dumps(header.model_dump()) + "\n" + following)
+
+
+def read_record(path: Path, kind: type[AnyRecord]) -> AnyRecord | None:
+    """None if the file is missing or damaged: either way, its work is to be done."""
+    try:
+        with path.open("rb") as file:
+            line = file.readline()
+            size = file.seek(0, 2)
+        fields = dict(json.loads(line))
+        if fields["format"] > FORMAT:
+            raise StudyError(f"{path} has format {fields['format']}, from a later al4nlg: upgrade to read it")
+        record = kind.model_validate(fields)
+    except (FileNotFoundError, KeyError, TypeError, ValueError):
+        return None
+    return record if line.endswith(b"\n") and size == len(line) + record.following_bytes else None
+
+
+def picks_digest(rounds: Sequence[RoundRecord]) -> str:
+    return hashlib.sha256(json.dumps([record.picks for record in rounds]).encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Store:
+    """What a folder holds of a study."""
+
+    layout: Layout
+    study: Study
+
+    def zero_shot(self, dataset: str) -> RoundRecord | None:
+        return read_record(self.layout.zero_shot(dataset), RoundRecord)
+
+    def rounds(self, job: Job) -> list[RoundRecord]:
+        """The finished rounds from 1 on, as far as each follows from those before it."""
+        rounds: list[RoundRecord] = []
+        for number in range(1, len(self.study.schedule) + 1):
+            record = read_record(self.layout.round(job, number), RoundRecord)
+            if record is None or record.earlier_picks != picks_digest(rounds):
+                break
+            rounds.append(record)
+        return rounds
+
+    def first_batch(self, job: Job) -> FirstBatchRecord | None:
+        return (
+            read_record(self.layout.first_batch(job), FirstBatchRecord) if self.study.analysis_batch else None
+        )
+
+    def is_done(self, job: Job) -> bool:
+        return (
+            self.zero_shot(job.dataset) is not None
+            and len(self.rounds(job)) == len(self.study.schedule)
+            and (not self.study.analysis_batch or self.first_batch(job) is not None)
+        )
+
+    def damaged(self) -> list[Path]:
+        paths = (
+            path for spec in self.study.datasets for path in self.layout.records(spec.name).rglob("*.jsonl")
+        )
+        return sorted(path for path in paths if path.name[0] != "." and read_record(path, Record) is None)

@@ -1,0 +1,175 @@
+"""The study file. Omitted keys take the paper's values."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import tomli
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic_core import ErrorDetails
+
+from data_prep.spec import DatasetSpec, HubTable
+from repro.errors import SettingsError
+from repro.models.learner import EngineName, EngineSettings, Precision, Training
+from repro.strategies import BUILT_IN
+from repro.strategies.state import StrategySettings
+
+Count = Annotated[int, Field(strict=True, ge=1)]
+Natural = Annotated[int, Field(strict=True, ge=0)]
+Positive = Annotated[float, Field(strict=True, gt=0, allow_inf_nan=False)]
+PAPER_DATASETS = (
+    "mscoco",
+    "parabank1",
+    "parabank2",
+    "debatesum",
+    "tldr",
+    "newsqa",
+    "mlqa",
+    "gyafc_em",
+    "gyafc_fr",
+)
+
+
+class Study(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    name: str = Field(min_length=1)
+    folder: Path = Field(default_factory=Path.cwd, exclude=True)  # what the file's paths are relative to
+    needs_gpu: bool = False  # refuse the CPU unless it is asked for
+
+    model: str = Field("google/flan-t5-large", min_length=1)
+    revision: str | None = None
+    engine: EngineName | None = None
+    precision: Precision | Literal["auto"] = "auto"
+    batch_tokens: Count | None = None
+
+    datasets: tuple[DatasetSpec, ...] = Field(
+        default_factory=lambda: tuple(DatasetSpec(name=name) for name in PAPER_DATASETS), min_length=1
+    )
+    strategies: tuple[str, ...] = Field(BUILT_IN, min_length=1)
+    schedule: tuple[Count, ...] = Field((20,) * 10 + (100,) * 8, min_length=1)
+    repetitions: Count = 5
+    pool_size: Count = 10_000
+    test_size: Count = 1_500
+    seed: Natural = 0
+
+    epochs: Count = Training.epochs
+    batch_size: Count = Training.batch_size
+    learning_rate: Positive = Training.learning_rate
+    max_grad_norm: Positive = Training.max_grad_norm
+    max_input_tokens: Count = EngineSettings.max_input_tokens
+
+    idds_weight: float = Field(StrategySettings.idds_weight, strict=True, ge=0, le=1)
+    mc_passes: int = Field(StrategySettings.mc_passes, strict=True, ge=2)
+    mc_candidates: Count | None = StrategySettings.mc_candidates
+
+    analysis_batch: Natural = 100
+    outlier_neighbors: Count = 10
+    formality_model: str = "microsoft/deberta-v3-base"
+
+    @property
+    def strategy_settings(self) -> StrategySettings:
+        return StrategySettings(self.idds_weight, self.mc_passes, self.mc_candidates)
+
+    def engine_settings(self, device: str, precision: Precision, max_new_tokens: int) -> EngineSettings:
+        training = Training(self.epochs, self.batch_size, self.learning_rate, self.max_grad_norm)
+        return EngineSettings(
+            device, precision, self.max_input_tokens, max_new_tokens, self.batch_tokens, training
+        )
+
+    def dataset(self, name: str) -> DatasetSpec:
+        return next(spec for spec in self.datasets if spec.name == name)
+
+    def locate(self, model: str) -> str:
+        """A model folder is relative to the study file; any other name belongs to the Hub."""
+        path = self.folder / Path(model).expanduser()
+        return str(path) if path.is_dir() else model
+
+    def pool_shortage(self, pool_size: int) -> str | None:
+        """Why a pool of this size is too small, if it is."""
+        if sum(self.schedule) > pool_size:
+            return f"the schedule's {sum(self.schedule)} labels would exhaust a pool of {pool_size}"
+        if self.analysis_batch > pool_size or (self.analysis_batch and pool_size < 2):
+            return f"analysis_batch = {self.analysis_batch} exhausts a pool of {pool_size} (0 turns it off)"
+        return None
+
+    @field_validator("precision", mode="before")
+    @classmethod
+    def _refuse_fp16(cls, precision: object) -> object:
+        if precision in ("fp16", "float16"):
+            raise ValueError("fp16 is refused, because T5 overflows in it: use bf16 or fp32")
+        return precision
+
+    @field_validator("strategies")
+    @classmethod
+    def _check_strategies(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        for name in names:
+            if name not in BUILT_IN and ":" not in name:
+                raise ValueError(
+                    f"unknown strategy {name!r}{suggestion(name, BUILT_IN)}. "
+                    f"There are {', '.join(BUILT_IN)}, and your own as file.py:function"
+                )
+        return names
+
+    @model_validator(mode="after")
+    def _check_together(self) -> "Study":
+        # Letter case is ignored, because the names become folders.
+        for key, names in (
+            ("strategies", self.strategies),
+            ("datasets", [spec.name for spec in self.datasets]),
+        ):
+            folded = [name.casefold() for name in names]
+            if repeated := next((name for name in names if folded.count(name.casefold()) > 1), None):
+                raise ValueError(f"{key}: {repeated!r} is listed twice")
+        if shortage := self.pool_shortage(self.pool_size):
+            raise ValueError(f"pool_size: {shortage}")
+        largest = max(*self.schedule, self.analysis_batch)
+        if self.mc_candidates and self.mc_candidates < largest:
+            raise ValueError(f"mc_candidates: {self.mc_candidates} is less than the largest batch, {largest}")
+        return self
+
+
+def load_study(source: str | Path) -> Study:
+    """Read a TOML file, or a preset by its name."""
+    presets = {path.stem: path for path in sorted(Path(str(files("repro") / "studies")).glob("*.toml"))}
+    path = presets.get(str(source), Path(source))
+    if not path.is_file():
+        raise SettingsError(f"{source} is neither a study file nor a preset ({', '.join(presets)})")
+    try:
+        keys = tomli.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomli.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise SettingsError(f"{path} is not valid TOML in UTF-8: {error}") from error
+    if "folder" in keys:
+        raise SettingsError(f"{path}: unknown key 'folder'")
+    return make_study({"name": path.stem, **keys}, path.resolve().parent, origin=str(path))
+
+
+def make_study(keys: dict[str, Any], folder: Path, origin: str) -> Study:
+    try:
+        return Study.model_validate({**keys, "folder": folder}, context={"folder": folder})
+    except ValidationError as error:
+        # A list whose only entry is invalid is also reported as too short, which would mislead.
+        faults = [fault for fault in error.errors() if fault["type"] != "too_short" or not fault["input"]]
+        raise SettingsError(f"{origin}: " + "; ".join(dict.fromkeys(map(_explain, faults)))) from error
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    return "".join(f" (did you mean {near!r}?)" for near in get_close_matches(name.lower(), list(known), n=1))
+
+
+def _explain(fault: ErrorDetails) -> str:
+    *parents, key = fault["loc"] or ("",)
+    place = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in fault["loc"]).lstrip(
+        "."
+    )
+    if fault["type"] == "extra_forbidden":
+        if parents and key in Study.model_fields:
+            return f"{key!r} is a key of the study, so it must stand above the first [[datasets]]"
+        model = (Study, DatasetSpec, HubTable)[min(len(parents) // 2, 2)]
+        return f"unknown key {place!r}{suggestion(str(key), set(model.model_fields) - {'folder'})}"
+    message = fault["msg"].removeprefix("Value error, ").replace("tuple", "list").replace("Tuple", "List")
+    if fault["type"] not in ("value_error", "missing"):
+        message += f", not {fault['input']!r}"
+    return f"{place}: {message}" if place else message
