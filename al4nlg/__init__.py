@@ -1,0 +1,43 @@
+"""Active learning for text generation, as a library. See docs/library.md."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from data_prep.errors import DataError
+from repro.errors import StudyError
+from repro.grid.launch import Hardware, RunSummary, run_study
+from repro.jobs import Part
+from repro.labeling import Selected, select
+from repro.store.tables import ScoreRow, read_scores
+from repro.strategies.state import Picks, PoolState
+from repro.study import Study, load_study
+
+__all__ = [
+    "DataError", "Picks", "PoolState", "RunSummary", "ScoreRow", "Selected", "Study", "StudyError",
+    "load_study", "read_scores", "run", "select",
+]  # fmt: skip
+
+
+def run(
+    study: Study | str | Path,
+    out: str | Path,
+    *,
+    raw: str | Path | None = None,
+    device: str | None = None,
+    workers: int | None = None,
+    threads: int | None = None,
+    ray: str | None = None,
+    datasets: Collection[str] = (),
+    strategies: Collection[str] = (),
+    repetitions: Collection[int] = (),
+) -> RunSummary:
+    """Do what `al4nlg run` does. If jobs fail, the others finish first, and then a StudyError names them."""
+    summary = run_study(
+        study if isinstance(study, Study) else load_study(study),
+        Path(out),
+        Path(raw) if raw else None,
+        Hardware(device, workers, threads, ray),
+        Part(datasets, strategies, repetitions),
+    )
+    summary.raise_for_failures()
+    return summary

@@ -2,12 +2,17 @@
 
 import hashlib
 import json
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
 from repro.errors import ModelError
+
+log = logging.getLogger(__name__)
 
 PINNED_REVISIONS = {
     "google/flan-t5-large": "0613663d0d48ea86ba8cb3d7a44f0f65dc596a2a",
@@ -17,6 +22,7 @@ PINNED_REVISIONS = {
     "FacebookAI/roberta-base": "e2da8e2f811d1448a5b465c236feacd80ffbac7b",
     "microsoft/deberta-v3-base": "8ccc9b6f36199bec6961081d44eb72fb3f7353f3",
 }
+BERTSCORE_MODEL = "FacebookAI/roberta-large"
 _SMALL_FILES = ("*.json", "*.txt", "*.model", "*.spm", "*.jinja")
 _WEIGHT_FORMATS = ("model*.safetensors", "pytorch_model*.bin")  # in order of preference
 
@@ -28,6 +34,10 @@ class Checkpoint:
     folder: Path
 
     @property
+    def is_local(self) -> bool:
+        return self.revision.startswith("sha256:")
+
+    @property
     def config(self) -> dict[str, Any]:
         return dict(json.loads((self.folder / "config.json").read_bytes()))
 
@@ -35,7 +45,7 @@ class Checkpoint:
 def fetch_checkpoint(name: str, revision: str | None = None) -> Checkpoint:
     """Return the local files of a model folder or Hub model. A cached model needs no network."""
     if Path(name).is_dir():
-        folder = Path(name)
+        folder = Path(name).absolute()
         if not _is_complete(folder):
             raise ModelError(
                 f"the model folder {name} needs a config.json and safetensors or PyTorch weights"
@@ -48,6 +58,28 @@ def fetch_checkpoint(name: str, revision: str | None = None) -> Checkpoint:
 
 def is_cached(name: str, revision: str | None = None) -> bool:
     return Path(name).is_dir() or _cached_snapshot(name, revision or PINNED_REVISIONS.get(name)) is not None
+
+
+def weight_bytes(name: str, revision: str | None = None) -> int:
+    """The size of a model's weights, without downloading them."""
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url, list_repo_files
+
+    revision = revision or PINNED_REVISIONS.get(name)
+    if folder := Path(name) if Path(name).is_dir() else _cached_snapshot(name, revision):
+        return sum(
+            (folder / file).stat().st_size for file in _weight_files([p.name for p in folder.iterdir()])
+        )
+    with _asking_the_hub(name):
+        files = _weight_files(list_repo_files(name, revision=revision))
+        return sum(
+            get_hf_file_metadata(hf_hub_url(name, file, revision=revision)).size or 0 for file in files
+        )
+
+
+def hub_cache() -> Path:
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    return Path(HF_HUB_CACHE)
 
 
 def _cached_snapshot(name: str, revision: str | None) -> Path | None:
@@ -63,26 +95,36 @@ def _cached_snapshot(name: str, revision: str | None) -> Path | None:
 def _download(name: str, revision: str | None) -> Path:
     from huggingface_hub import list_repo_files, snapshot_download
 
-    try:
+    with _asking_the_hub(name):
         files = [file for file in list_repo_files(name, revision=revision) if "/" not in file]
-        formats = [pattern for pattern in _WEIGHT_FORMATS if any(fnmatch(file, pattern) for file in files)]
+        log.info("downloading the model %s", name)
+        small = [file for file in files if any(fnmatch(file, pattern) for pattern in _SMALL_FILES)]
         # The weights come last, so that a snapshot that has them has everything.
-        for patterns in (_SMALL_FILES, formats[:1]):
-            wanted = [file for file in files if any(fnmatch(file, pattern) for pattern in patterns)]
-            if wanted:
-                snapshot_download(name, revision=revision, allow_patterns=wanted)
-    except Exception as error:  # the Hub client's exceptions differ between its releases
-        reason = str(error).strip().partition("\n")[0]
-        raise ModelError(
-            f"the model {name!r} is not a folder here and could not be fetched from the Hugging Face Hub. "
-            f"Check its name and the network. ({reason})"
-        ) from error
+        for wanted in filter(None, (small, _weight_files(files))):
+            snapshot_download(name, revision=revision, allow_patterns=wanted)
     folder = _cached_snapshot(name, revision)
     if folder is None:
         raise ModelError(
             f"the Hub repository {name!r} has no config.json with safetensors or PyTorch weights"
         )
     return folder
+
+
+@contextmanager
+def _asking_the_hub(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # the Hub client's exceptions differ between its releases
+        reason = str(error).strip().partition("\n")[0]
+        raise ModelError(
+            f"the model {name!r} is not a folder here and could not be fetched from the Hugging Face Hub. "
+            f"Check its name and the network. ({reason})"
+        ) from error
+
+
+def _weight_files(files: list[str]) -> list[str]:
+    by_format = ([file for file in files if fnmatch(file, pattern)] for pattern in _WEIGHT_FORMATS)
+    return next(filter(None, by_format), [])
 
 
 def _is_complete(folder: Path) -> bool:

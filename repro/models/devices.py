@@ -36,6 +36,32 @@ def gpu_count() -> int:
     return torch.cuda.device_count() if torch.cuda.is_available() else 0
 
 
+def checked_gpus(device: str) -> list[tuple[str, int]]:
+    """The name and memory of each GPU that `device` stands for, if this PyTorch has kernels for it."""
+    gpus = []
+    for gpu in (
+        [] if device == "cpu" else [f"cuda:{n}" for n in range(gpu_count())] if device == "cuda" else [device]
+    ):
+        card = torch.cuda.get_device_properties(gpu)
+        if not has_kernels((card.major, card.minor), torch.cuda.get_arch_list()):
+            raise SettingsError(
+                f"PyTorch {torch.__version__} has no kernels for the {card.name}. "
+                "STACK=paper serves cards up to the A100; for an H100 or newer use STACK=current."
+            )
+        gpus.append((card.name, card.total_memory))
+    return gpus
+
+
+def has_kernels(capability: tuple[int, int], built_for: list[str]) -> bool:
+    """A binary (sm_80) runs on later cards of its generation, and PTX (compute_80) on all later cards."""
+    for architecture in built_for:
+        kind, _, number = architecture.partition("_")
+        built = divmod(int(number.rstrip("af")), 10)
+        if built <= capability and (kind == "compute" or built[0] == capability[0]):
+            return True
+    return False
+
+
 def describe_device(device: str) -> str:
     return (
         f"CPU, {torch.get_num_threads()} threads" if device == "cpu" else torch.cuda.get_device_name(device)
@@ -62,3 +88,14 @@ def memory_limited_by(setting: str, value: int) -> Iterator[None]:
         raise ModelError(
             f"the GPU ran out of memory: lower {setting} (now {value}) in the study file"
         ) from error
+
+
+@contextmanager
+def using_threads(count: int | None) -> Iterator[None]:
+    """The CPU's rounding depends on the number of threads. None leaves PyTorch's choice."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count or before)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

@@ -1,0 +1,23 @@
+"""The command line: the one place that wires the three packages together."""
+
+import click
+
+from repro.cli import checks, labeling, stages
+from repro.cli.terminal import FriendlyGroup, configure_output
+
+
+@click.group(
+    cls=FriendlyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
+@click.option("--debug", is_flag=True, help="Show tracebacks and the libraries' warnings.")
+@click.version_option(package_name="al4nlg")
+def main(debug: bool) -> None:
+    """Does any selection strategy beat random labelling for text generation?
+
+    STUDY is a TOML file or a preset: demo, pilot or paper. Every command can be stopped and run again.
+    """
+    configure_output(debug=debug)
+
+
+for command in (*stages.COMMANDS, *checks.COMMANDS, labeling.select):
+    main.add_command(command)

@@ -1,0 +1,77 @@
+"""Arguments and options that several commands share."""
+
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from repro.grid.launch import Hardware
+from repro.jobs import Part
+from repro.study import load_study
+
+Command = Callable[..., None]
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+COUNT = click.IntRange(min=1)
+
+raw = click.option(
+    "--raw", type=FOLDER, help="A folder of archives or unpacked corpora that you already have."
+)
+device = click.option("--device", help="cpu, cuda or cuda:N.  [default: a GPU if there is one]")
+engine = click.option(
+    "--engine", type=click.Choice(["fast", "reference"]), help="[default: fast for T5 models]"
+)
+workers = click.option("--workers", type=COUNT, help="Jobs to run at once.  [default: one for each GPU]")
+
+
+def study(command: Command) -> Command:
+    """Pass `study` and `out`."""
+
+    @click.argument("source", metavar="STUDY", default="paper")
+    @click.option("--out", type=click.Path(path_type=Path), help="The output folder.  [default: out/STUDY]")
+    @engine
+    @wraps(command)
+    def with_study(source: str, out: Path | None, engine: str | None, **others: Any) -> None:
+        loaded = load_study(source)
+        loaded = loaded.model_copy(update={"engine": engine or loaded.engine})
+        command(study=loaded, out=out or Path("out", Path(source).stem), **others)
+
+    return with_study
+
+
+def part(command: Command) -> Command:
+    """Pass `part`."""
+
+    @click.option("--dataset", multiple=True, help="Only this dataset. Repeat it for more.")
+    @click.option("--strategy", multiple=True, help="Only this strategy. Repeat it for more.")
+    @click.option(
+        "--repetition", multiple=True, type=int, help="Only this repetition, from 1. Repeat it for more."
+    )
+    @click.option("--job", type=int, help="Only this entry of `al4nlg plan`, from 0.")
+    @wraps(command)
+    def with_part(
+        dataset: list[str], strategy: list[str], repetition: list[int], job: int | None, **others: Any
+    ) -> None:
+        command(part=Part(dataset, strategy, repetition, job), **others)
+
+    return with_part
+
+
+def hardware(command: Command) -> Command:
+    """Pass `hardware`."""
+
+    @device
+    @workers
+    @click.option("--threads", type=COUNT, help="CPU threads for each job.  [default: an equal share]")
+    @click.option(
+        "--ray", metavar="ADDRESS", help="Run on this Ray cluster, whose nodes share the output folder."
+    )
+    @wraps(command)
+    def with_hardware(
+        device: str | None, workers: int | None, threads: int | None, ray: str | None, **others: Any
+    ) -> None:
+        command(hardware=Hardware(device, workers, threads, ray), **others)
+
+    return with_hardware

@@ -1,0 +1,109 @@
+"""The stages from raw data to verified figures, one by one and all together."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from repro.cli import options
+from repro.errors import StudyError
+from repro.grid.launch import Hardware, RunSummary, run_study
+from repro.jobs import Part
+from repro.preparation import Preparation
+from repro.store import checksums
+from repro.store.layout import Layout
+from repro.study import Study
+
+
+@click.command()
+@options.study
+@options.raw
+@options.hardware
+@options.part
+def reproduce(study: Study, out: Path, raw: Path | None, hardware: Hardware, part: Part) -> None:
+    """Prepare the data, run the study, draw every figure and verify."""
+    from paper_figures.summary import score_summary
+
+    summary = run_study(study, out, raw, hardware, part)
+    if summary.done:
+        click.echo(f"\n{score_summary(out)}\n")
+        _draw(out, ())
+        _verify(out)
+    _conclude(summary)
+
+
+@click.command()
+@options.study
+@options.raw
+@options.device
+@options.part
+def data(study: Study, out: Path, raw: Path | None, device: str | None, part: Part) -> None:
+    """Fetch the models and prepare the datasets, so that `run` needs no network."""
+    from repro.models.devices import resolve_device
+
+    datasets = list(dict.fromkeys(job.dataset for job in part.of(study)))
+    prepared = Preparation(study, Layout(out), raw, resolve_device(device)).run(datasets)
+    click.echo(
+        f"{len(datasets) - len(prepared.unavailable)} of {len(datasets)} datasets are ready in {out / 'data'}"
+    )
+
+
+@click.command()
+@options.study
+@options.raw
+@options.hardware
+@options.part
+def run(study: Study, out: Path, raw: Path | None, hardware: Hardware, part: Part) -> None:
+    """Run the rounds that are still missing, and write the tables."""
+    summary = run_study(study, out, raw, hardware, part)
+    click.echo(f"The tables are in {Layout(out).results}")
+    _conclude(summary)
+
+
+@click.command()
+@click.argument("out", type=click.Path(path_type=Path))
+@click.argument("names", nargs=-1)
+def figures(out: Path, names: Sequence[str]) -> None:
+    """Draw NAMES (fig1 to fig7, table1, table2; by default all) from the tables in OUT."""
+    _draw(out, names)
+
+
+@click.command()
+@click.argument("out", type=click.Path(path_type=Path))
+def verify(out: Path) -> None:
+    """Check the files in OUT against its checksums.txt."""
+    _verify(out)
+
+
+COMMANDS = (reproduce, data, run, figures, verify)
+
+
+def _draw(out: Path, names: Sequence[str]) -> None:
+    from paper_figures.draw import draw
+
+    layout = Layout(out)
+    if not (layout.results / "scores.csv").is_file():
+        raise StudyError(
+            f"{layout.results / 'scores.csv'} does not exist. Run the study first, or name one that has run: "
+            "after `make demo`, `make figures STUDY=demo`."
+        )
+    layout.check_writable()
+    with layout.lock("tables"):  # no launcher replaces them halfway
+        written = draw(out, names)
+        checksums.pin_files(layout, written)
+    click.echo("\n".join(map(str, written)) if names else f"The figures are in {out / 'figures'}")
+
+
+def _verify(out: Path) -> None:
+    click.echo(f"Verified: all {checksums.verify(Layout(out))} files match {Layout(out).checksums}")
+
+
+def _conclude(summary: RunSummary) -> None:
+    if summary.done < summary.jobs:
+        lacking = (
+            f" Not run for want of the corpus: {', '.join(summary.unavailable)}."
+            if summary.unavailable
+            else ""
+        )
+        click.echo(f"The result is incomplete: {summary.done} of {summary.jobs} jobs are done.{lacking}")
+    summary.raise_for_failures()

@@ -1,0 +1,1 @@
+"""Running many jobs: in this process or on Ray, with their costs, progress and state."""

@@ -1,0 +1,76 @@
+"""One try at one job, under its lock, with its log."""
+
+import errno
+import gc
+import os
+import socket
+import traceback
+from collections.abc import Callable
+from datetime import datetime
+from enum import Enum
+
+from filelock import Timeout
+
+from data_prep.atomic import write_text
+from data_prep.errors import DataError
+from repro.errors import StudyError
+from repro.jobs import Job
+from repro.run_setup import Setup
+from repro.store.layout import Layout
+from repro.store.records import RoundRecord
+from repro.trajectory import run_trajectory
+
+# These would fail every other job too, each after minutes of work.
+FATAL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES)
+
+
+class Outcome(Enum):
+    DONE = "done"
+    BUSY = "busy"  # another launcher has the job
+    FAILED = "failed"
+
+
+def attempt(setup: Setup, job: Job, *, wait: bool, on_round: Callable[[], None] = lambda: None) -> Outcome:
+    layout = setup.layout
+    try:
+        held = layout.lock(job).acquire(blocking=wait)
+    except Timeout:
+        return Outcome.BUSY
+
+    def report(record: RoundRecord) -> None:
+        _log(layout, job, describe_round(record))
+        on_round()
+
+    with held:
+        try:
+            layout.failure(job).unlink(missing_ok=True)
+            setup.check_job(job)  # another launcher may have worked on it with another study file
+            if not setup.store.is_done(job):
+                _log(layout, job, f"started on {socket.gethostname()}, process {os.getpid()}")
+                run_trajectory(setup, job, report)
+        except Exception as error:
+            if isinstance(error, OSError) and error.errno in FATAL:
+                raise
+            known = isinstance(error, StudyError | DataError)
+            record_failure(layout, job, str(error) if known else f"{type(error).__name__}: {error}")
+            return Outcome.FAILED
+        finally:
+            gc.collect()  # the next job needs the GPU's memory
+    return Outcome.DONE
+
+
+def record_failure(layout: Layout, job: Job, reason: str) -> None:
+    """Called while the exception is being handled: its traceback goes to the log."""
+    _log(layout, job, f"failed\n{traceback.format_exc()}")
+    write_text(layout.failure(job), reason + "\n")
+
+
+def describe_round(record: RoundRecord) -> str:
+    metric, seconds = record.settings["metric"], sum(record.seconds.values())
+    return f"round {record.round}, {record.labeled} labels, {metric} {record.score:.2f} ({seconds:.0f} s)"
+
+
+def _log(layout: Layout, job: Job, line: str) -> None:
+    layout.log(job).parent.mkdir(exist_ok=True)
+    with layout.log(job).open("a", encoding="utf-8") as file:
+        file.write(f"{datetime.now():%Y-%m-%d %H:%M:%S} {line}\n")

@@ -1,0 +1,132 @@
+"""What a study will cost on this machine, from a short measurement of each of its steps."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
+from importlib.resources import files
+from itertools import cycle, islice
+from pathlib import Path
+from time import perf_counter
+
+from data_prep.examples import Example, read_examples
+from data_prep.prepared import RECORD
+from data_prep.sources import needs_download
+from data_prep.spec import DatasetSpec
+from repro.grid.costs import Rates, Workload
+from repro.metrics import make_metric
+from repro.models.checkpoints import Checkpoint, fetch_checkpoint
+from repro.models.engines import load_learner, resolve_engine
+from repro.models.learner import EngineName, EngineSettings
+from repro.pools import draw_pool
+from repro.preparation import Preparation
+from repro.store.shared import SharedWork
+from repro.strategies.informativeness import mc_dropout
+from repro.strategies.state import PoolState
+from repro.study import Study
+
+log = logging.getLogger(__name__)
+
+ENOUGH_SECONDS = 2.0  # for each step that is measured
+# Roughly how many of the demo's sentences make one input and one target of these corpora.
+STAND_IN_SENTENCES = {"debatesum": (20, 2), "tldr": (25, 3), "newsqa": (45, 1), "mlqa": (13, 1)}
+
+
+@dataclass(frozen=True)
+class Estimate:
+    workload: Workload
+    on_real_data: bool
+
+
+def estimate(preparation: Preparation, spec: DatasetSpec) -> Estimate:
+    """The measurement is kept, so asking again takes moments. No corpus is downloaded or filtered for it."""
+    from repro.models.devices import describe_device, resolve_precision
+
+    study, layout, device = preparation.study, preparation.layout, preparation.device
+    slow_to_get = (
+        spec.runs_filter or needs_download(spec, preparation.raw) or preparation.how_to_request(spec)
+    )
+    real = (layout.data(spec.name) / RECORD).is_file() or not slow_to_get
+    if real:
+        data = preparation.examples(spec)
+        pool, sizes = (
+            draw_pool(study, spec.name, 1, data.train),
+            (min(study.pool_size, len(data.train)), len(data.test)),
+        )
+    else:
+        pool, sizes = _stand_ins(spec.name), (study.pool_size, study.test_size)
+    checkpoint = fetch_checkpoint(study.locate(study.model), study.revision)
+    engine = resolve_engine(study.engine, checkpoint)
+    precision = resolve_precision(study.precision, device)
+    settings = study.engine_settings(device, precision, spec.resolved_task.max_new_tokens)
+    machine = {"hardware": describe_device(device), "model": checkpoint.revision, "engine": engine}
+    key = [settings, spec.resolved_task, study.strategy_settings, study.schedule, sizes, pool[0]]
+    rates = SharedWork(layout.shared(spec.name), machine).json(
+        "rates", key, lambda: asdict(_measure(study, spec, pool, sizes[1], engine, checkpoint, settings))
+    )
+    return Estimate(Workload(study, *sizes, Rates(**rates)), real)
+
+
+def _measure(
+    study: Study,
+    spec: DatasetSpec,
+    pool: Sequence[Example],
+    test_size: int,
+    engine: EngineName,
+    checkpoint: Checkpoint,
+    settings: EngineSettings,
+) -> Rates:
+    log.info("measuring %s", spec.title)
+    task = spec.resolved_task
+    prompts, targets = [task.prompt(example) for example in pool], [example.references[0] for example in pool]
+    load_learner(engine, checkpoint, settings).generate(prompts[:1])  # only a process's first load imports
+    started = perf_counter()
+    learner = load_learner(engine, checkpoint, settings)
+    start = perf_counter() - started
+    # G-Score's models may not exist yet, and cost little beside a generator.
+    metric = make_metric("bleu" if task.metric == "g_score" else task.metric, settings.device)
+
+    def test(n: int) -> None:
+        metric.corpus([output.text for output in learner.generate(prompts[:n])], pool[:n])
+
+    def sample(n: int) -> None:
+        mc_dropout(PoolState(learner, prompts[:n], (), 0, study.strategy_settings), 1)
+
+    def each(step: Callable[[int], object], most: int, *, needed: bool = True) -> float:
+        return _seconds_each(step, min(most, len(pool))) if needed else 0.0
+
+    # Training comes first, because fine-tuning changes how long the outputs are.
+    typical_labels = (study.schedule[0] + sum(study.schedule)) // 2
+    return Rates(
+        train=each(lambda n: learner.fit(prompts[:n], targets[:n], seed=0), typical_labels) / study.epochs,
+        generate=each(test, test_size),
+        entropy=each(lambda n: learner.entropies(prompts[:n]), len(pool), needed="mte" in study.strategies),
+        sample=each(sample, study.mc_candidates or len(pool), needed="mc_dropout" in study.strategies),
+        embed=each(lambda n: learner.embed(prompts[:n]), len(pool)),
+        start=start,
+    )
+
+
+def _seconds_each(step: Callable[[int], object], most: int) -> float:
+    """Small batches are slow for each example, so the sample grows until it takes long enough or is whole."""
+    count = min(8, most)
+    while True:
+        started = perf_counter()
+        step(count)
+        elapsed = perf_counter() - started
+        if elapsed >= ENOUGH_SECONDS or count == most:
+            return elapsed / count
+        count = min(most, count * 4)
+
+
+def _stand_ins(dataset: str) -> list[Example]:
+    embedded = read_examples(Path(str(files("data_prep") / "embedded" / "paraphrases.jsonl")))
+    input_length, target_length = STAND_IN_SENTENCES.get(dataset, (1, 1))
+    examples = []
+    for start, example in enumerate(embedded):
+        run = list(islice(cycle(embedded), start, start + input_length))
+        target = " ".join(part.references[0] for part in run[:target_length])
+        answer = example.input.split()[-1] if dataset in ("newsqa", "mlqa") else None
+        examples.append(
+            replace(example, input=" ".join(part.input for part in run), references=(target,), answer=answer)
+        )
+    return examples

@@ -1,0 +1,134 @@
+"""The `data` stage: all that is done once, before any job starts, and all that needs the network."""
+
+import json
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from data_prep.atomic import write_text
+from data_prep.errors import DataError
+from data_prep.prepare import prepare
+from data_prep.prepared import KEPT_IDS, RECORD, PreparedDataset, load_prepared
+from data_prep.sources import cache_folder, missing_on_request
+from data_prep.spec import DatasetSpec
+from repro.errors import PoolExhaustedError
+from repro.models.checkpoints import Checkpoint, fetch_checkpoint
+from repro.pools import draw_pool
+from repro.store.checksums import pin, pin_files
+from repro.store.layout import Layout
+from repro.store.shared import SharedWork
+from repro.study import Study
+from repro.text_audit import audit_text, report_audit
+
+log = logging.getLogger(__name__)
+
+OTHER_DOMAIN = {"gyafc_em": "gyafc_fr", "gyafc_fr": "gyafc_em"}
+
+
+@dataclass(frozen=True)
+class Prepared:
+    checkpoint: Checkpoint
+    unavailable: list[str]  # datasets that are given out on request and are not here
+    classifiers: dict[str, Path] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Preparation:
+    study: Study
+    layout: Layout
+    raw: Path | None
+    device: str
+
+    def run(self, datasets: Sequence[str]) -> Prepared:
+        """One dataset's failure does not keep the others from being prepared."""
+        specs = [spec for spec in self.study.datasets if spec.name in datasets]
+        for spec in specs:
+            spec.check_files()
+        self.layout.check_writable()
+        unavailable = {spec.name: advice for spec in specs if (advice := self.how_to_request(spec))}
+        for advice in unavailable.values():
+            log.warning("%s Until then it is marked as not run.", advice)
+        prepared = Prepared(
+            fetch_checkpoint(self.study.locate(self.study.model), self.study.revision), [*unavailable]
+        )
+        faults = []
+        for spec in specs:
+            try:
+                if spec.name not in unavailable:
+                    self._ready(spec, prepared)
+            except DataError as error:
+                faults.append(str(error))
+        if faults:
+            raise DataError("\n".join(faults))
+        return prepared
+
+    def how_to_request(self, spec: DatasetSpec) -> str | None:
+        return (
+            None if (self.layout.data(spec.name) / RECORD).is_file() else missing_on_request(spec, self.raw)
+        )
+
+    def examples(self, spec: DatasetSpec) -> PreparedDataset:
+        from repro.models.bertscore import BertScorer
+
+        folder, score = self.layout.data(spec.name), BertScorer(self.device).score_clusters
+        with self.layout.lock(f"data {spec.name}"):
+            record = prepare(spec, folder, test_size=self.study.test_size, raw=self.raw, score_clusters=score)
+            data = load_prepared(folder)
+        hashes = record.sha256 | ({KEPT_IDS: record.kept_ids_sha256} if record.kept_ids_sha256 else {})
+        pin(self.layout, {folder / name: digest for name, digest in hashes.items()})
+        pin_files(self.layout, [folder / RECORD])
+        return data
+
+    def _ready(self, spec: DatasetSpec, prepared: Prepared) -> None:
+        data = self.examples(spec)
+        if shortage := self.study.pool_shortage(len(data.train)):
+            raise PoolExhaustedError(f"{spec.title} has too few examples: {shortage}")
+        if len(data.train) < self.study.pool_size:
+            log.info(
+                "%s has only %d examples for the pool, so every repetition has them all",
+                spec.title,
+                len(data.train),
+            )
+        notes: dict[str, Any] = {"text": self._audit(spec, data, prepared.checkpoint)}
+        if spec.resolved_task.metric == "g_score":
+            from repro.models.bertscore import BertScorer
+            from repro.models.formality import read_classifier_record
+
+            fetch_checkpoint(BertScorer.model)
+            prepared.classifiers[spec.name] = self._classifier(spec)
+            notes["formality_classifier"] = read_classifier_record(prepared.classifiers[spec.name])
+        write_text(self.layout.notes(spec.name), json.dumps(notes, indent=2) + "\n")
+
+    def _audit(self, spec: DatasetSpec, data: PreparedDataset, checkpoint: Checkpoint) -> dict[str, int]:
+        study, task = self.study, spec.resolved_task
+        pools = (draw_pool(study, spec.name, n + 1, data.train) for n in range(study.repetitions))
+        used = list(dict.fromkeys(example for examples in (data.test, *pools) for example in examples))
+        work = SharedWork(
+            self.layout.shared(spec.name), {"revision": checkpoint.revision, **data.record.sha256}
+        )
+        key = [task, study.max_input_tokens, [example.id for example in used]]
+        counts = dict(
+            work.json("text", key, lambda: audit_text(used, task, checkpoint, study.max_input_tokens))
+        )
+        report_audit(spec.title, counts, study.max_input_tokens)
+        return counts
+
+    def _classifier(self, spec: DatasetSpec) -> Path:
+        """A GYAFC domain is judged by the other's classifier (appendix A.6), a user's dataset by its own."""
+        from repro.models.formality import train_classifier
+
+        if spec.corpus and (other := OTHER_DOMAIN.get(spec.name)):
+            listed = (candidate for candidate in self.study.datasets if candidate.name == other)
+            spec = next(listed, spec.model_copy(update={"name": other}))
+        data = self.examples(spec)
+        return train_classifier(
+            self.study.locate(self.study.formality_model),
+            informal=[example.input for example in data.train],
+            formal=[example.references[0] for example in data.train],
+            held_out_informal=[example.input for example in data.test],
+            held_out_formal=[example.references[0] for example in data.test],
+            cache=cache_folder() / "classifiers",
+            device=self.device,
+        )
