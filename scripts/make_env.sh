@@ -1,0 +1,41 @@
+#!/bin/sh
+# Usage: scripts/make_env.sh STACK FOLDER
+# Builds a virtual environment that holds exactly the packages of requirements/STACK.txt, checked by hash,
+# and this checkout. PYTHON names an interpreter; otherwise one that the lock supports is looked for.
+set -eu
+stack=$1
+folder=$2
+
+case $stack in
+    paper) versions="3.11 3.10" ;;  # PyTorch 2.0.1 has no later wheels
+    current) versions="3.12 3.13 3.11 3.10" ;;
+    *) echo "STACK must be paper or current, not '$stack'." >&2; exit 2 ;;
+esac
+
+find_python() {
+    for version in $versions; do
+        if [ -n "${PYTHON:-}" ]; then
+            set -- "$PYTHON"
+        else
+            set -- "python$version" python3 "${PYENV_ROOT:-${HOME:-}/.pyenv}/versions/$version".*/bin/python \
+                "${XDG_DATA_HOME:-${HOME:-}/.local/share}/uv/python/cpython-$version".*/bin/python3
+        fi
+        for candidate; do
+            if "$candidate" -c "import sys, ensurepip; sys.exit(not sys.version.startswith('$version.'))" 2>/dev/null; then
+                echo "$candidate"
+                return
+            fi
+        done
+    done
+    echo "STACK=$stack needs one of Python $versions with its venv module, and ${PYTHON:-this machine} has none." >&2
+    echo "Install one (uv python install ${versions%% *}), name one with PYTHON=, or try STACK=current." >&2
+    return 1
+}
+
+python=$(find_python)
+echo "Building $folder from requirements/$stack.txt with $("$python" --version). The first time, this downloads 3 GB."
+"$python" -m venv --clear "$folder"
+# uv installs the lock several times faster than pip does.
+"$folder/bin/python" -m pip install --quiet --disable-pip-version-check --require-hashes -r requirements/installer.txt
+"$folder/bin/uv" pip install --quiet --python "$folder/bin/python" --require-hashes -r "requirements/$stack.txt"
+"$folder/bin/uv" pip install --quiet --python "$folder/bin/python" --no-deps --no-build-isolation --editable .
