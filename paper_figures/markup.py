@@ -32,7 +32,7 @@ class Column:
 @dataclass(frozen=True)
 class Table:
     name: str  # such as "Table 1"; LaTeX numbers tables itself
-    caption: str
+    caption: str  # one line
     columns: Sequence[Column]
     rows: Sequence[Sequence[str]]
 
@@ -73,7 +73,7 @@ def latex(table: Table) -> str:
         "\n\\addlinespace\n".join(map(row, table.rows)),
         r"\bottomrule",
         r"\end{tabular}",
-        rf"\caption{{{_latex_text(' '.join(table.caption.split()))}}}",
+        rf"\caption{{{_latex_text(table.caption)}}}",
         r"\end{table*}",
     ]
     return "\n".join(lines) + "\n"
@@ -85,7 +85,7 @@ def _markdown_text(text: str) -> str:
 
 def _latex_text(text: str) -> str:
     lines = (" ".join(map(_latex_word, line.split())) for line in text.splitlines())
-    return r"\newline ".join(line for line in lines if line)
+    return r"\par ".join(line for line in lines if line)
 
 
 def _latex_word(word: str) -> str:

@@ -65,7 +65,7 @@ class Results:
         model = f"{settings.model} (revision {revision[:8]})" if revision else settings.model
         rounds = counted(len(settings.schedule), "round")
         return (
-            f"Study {settings.name}, model {model}; {repetitions} of {rounds}, "
+            f"Study {settings.name}, model {model}.\n{repetitions} of {rounds}; "
             f"pool up to {settings.pool_size:,}, test set up to {settings.test_size:,}."
         )
 

@@ -36,6 +36,7 @@ class Record(Versioned):
     upstream: bool
     licence: str
     sources: list[Source]
+    unit: str = "rows"  # what rows_read and dropped count
     rows_read: int
     dropped: dict[str, int]
     kept: int

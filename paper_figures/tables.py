@@ -10,8 +10,8 @@ from paper_figures.stats.curves import progress
 from paper_figures.study import DatasetEntry, Record, Source
 
 RECORD_COLUMNS = (
-    "dataset upstream source address sha256 pinned licence rows_read dropped dropped_why kept train test "
-    "paper_count status"
+    "dataset upstream source address sha256 pinned licence unit rows_read dropped dropped_why kept "
+    "train test paper_count status"
 )
 NOT_PREPARED = "not prepared"
 
@@ -29,7 +29,7 @@ def preparation(results: Results) -> tuple[Table, pd.DataFrame]:
         Column("Dataset", 0.12),
         Column("Source and SHA-256", 0.21),
         Column("Licence", 0.12),
-        Column("Rows read", 0.11, numeric=True),
+        Column("Read", 0.11, numeric=True),
         Column("Dropped", 0.2),
         Column("Kept", 0.12, numeric=True),
         Column("Paper's count", 0.12, numeric=True),
@@ -76,7 +76,7 @@ def _entries(results: Results) -> list[DatasetEntry]:
 
 
 def _caption(subject: str, results: Results) -> str:
-    return f"{subject} {results.stamp} {results.shortfall}".strip()
+    return " ".join(f"{subject} {results.stamp} {results.shortfall}".split())
 
 
 def _record_cells(record: Record) -> list[str]:
@@ -84,7 +84,7 @@ def _record_cells(record: Record) -> list[str]:
     return [
         "\n".join(sources if record.upstream else [*sources, "(not the upstream release)"]),
         record.licence,
-        f"{record.rows_read:,}",
+        f"{record.rows_read:,} {record.unit}",
         "\n".join(f"{reason}: {rows:,}" for reason, rows in sorted(record.dropped.items())) or "none",
         f"{record.kept:,}\ntrain {record.train:,}\ntest {record.test:,}",
         record.paper_count or "",

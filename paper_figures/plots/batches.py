@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from paper_figures.names import NOT_RUN, RANDOM, counted, strategy_title
+from paper_figures.names import NOT_RUN, RANDOM, strategy_title
 from paper_figures.plots.page import BOLD, FULL_WIDTH, GAP, MARGIN, NARROW_WIDTH, PLAIN, Page, blank
 from paper_figures.plots.style import INK, MUTED, SMALL, Style, styles
 from paper_figures.results import Results
@@ -85,9 +85,9 @@ def _notes(results: Results, means: pd.DataFrame) -> list[str]:
     notes = [
         f"A first batch{size}, chosen with the base model. Dots are datasets, averaged over repetitions."
     ]
-    if averaged == datasets:
-        notes.append(f"Bars are means over {counted(datasets, 'dataset')}.")
-    elif dots["count"].any():
+    if averaged == datasets > 1:
+        notes.append(f"Bars are means over the {datasets} datasets.")
+    elif averaged < datasets and dots["count"].any():
         notes.append(f"Bars are means over the {averaged} of {datasets} datasets that all bars share.")
     if bars.loc[bars["strategy"] == RANDOM, "count"].any():
         notes.append("The dashed line marks random selection.")

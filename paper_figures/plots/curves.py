@@ -1,5 +1,6 @@
 """Figures 2, 6 and 7: the score as labels are added, one panel for each dataset."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import pandas as pd
@@ -27,8 +28,7 @@ def plot_curves(
     headings = [_heading(dataset, rows) for dataset, rows in zip(datasets, points, strict=True)]
     for axes, dataset, rows in zip(page.panels(headings, columns, foot=0.42), datasets, points, strict=True):
         if rows["repetitions"].any():
-            _panel(axes, rows, looks)
-            axes.set(xlabel="Labeled examples", ylabel=METRIC_TITLES.get(dataset.metric, "Score"))
+            _panel(axes, rows, looks, METRIC_TITLES.get(dataset.metric, "Score"))
         else:
             blank(axes, NOT_RUN)
     banded = curves["low"].notna().any()
@@ -50,12 +50,15 @@ def _heading(dataset: Dataset, points: pd.DataFrame) -> Heading:
     return [*dataset_heading(dataset), (f"{NOT_RUN}: {', '.join(missing)}", WARNING)]
 
 
-def _panel(axes: Axes, points: pd.DataFrame, looks: Mapping[str, Style]) -> None:
+def _panel(axes: Axes, points: pd.DataFrame, looks: Mapping[str, Style], metric: str) -> None:
+    # A metric on an unusual scale gets a unit, which keeps the tick labels within their margin.
+    size = points["mean"].abs().max()
+    unit = 1 if not size or 0.1 <= size < 1000 else 10.0 ** math.floor(math.log10(size))
+    axes.set(xlabel="Labeled examples", ylabel=metric if unit == 1 else f"{metric} / {unit:g}")
     for strategy, curve in points[points["repetitions"] > 0].groupby("strategy", sort=False):
         style = looks[str(strategy)]
-        labeled, mean, low, high = (
-            curve[name].to_numpy(float) for name in ("labeled", "mean", "low", "high")
-        )
+        labeled = curve["labeled"].to_numpy(float)
+        mean, low, high = curve[["mean", "low", "high"]].to_numpy(float).T / unit
         axes.fill_between(labeled, low, high, color=style.colour, alpha=0.13, linewidth=0)
         (line,) = axes.plot(labeled, mean, color=style.colour, marker=style.marker, linestyle=style.dash)
         line.set_zorder(3 if strategy == RANDOM else 2)  # the baseline is never hidden

@@ -1,5 +1,6 @@
 """Text measured and wrapped before it is placed, so that no name is too long for its place."""
 
+import math
 import re
 from dataclasses import dataclass
 from functools import cache
@@ -30,7 +31,7 @@ class Font:
 
     def width(self, line: str) -> float:
         """Of a line from `wrap`. Kerning is left out: it moves the end by less than the gaps around it."""
-        return sum(_advance(character, self.weight) or 0 for character in line) * self.size / 72
+        return math.fsum(_advance(character, self.weight) or 0 for character in line) * self.size / 72
 
     def wrap(self, text: str, width: float) -> list[str]:
         """Lines no wider than `width`, broken after spaces and the separators of paths and identifiers."""

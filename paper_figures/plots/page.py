@@ -34,7 +34,8 @@ class Page:
         self.inches = self._upwards + self.figure.dpi_scale_trans
         self._boxes: dict[Axes, tuple[float, float, float, float]] = {}
         self.paragraph(title, Font(LARGE, "bold"))
-        self.paragraph(results.stamp, NOTE)
+        for line in results.stamp.splitlines():
+            self.paragraph(line, NOTE)
         self.paragraph(f"{results.shortfall} {shortfall}", Font(SMALL, "bold", ALERT))
         self.y += GAP
 

@@ -32,7 +32,7 @@ PAPER_STYLES = {
     ORACLE: Style("#D55E00", "X", ":"),
 }
 OWN_COLOURS = ("#56B4E9", "#882255", "#999933", "#332288", "#888888")
-OWN_MARKERS = "P*<>ph"  # one more than the colours, so that 30 strategies differ
+OWN_MARKERS = "P<p>h*"  # one more than the colours, so that 30 strategies differ
 
 
 def styles(strategies: Sequence[str]) -> dict[str, Style]:

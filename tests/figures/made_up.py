@@ -34,6 +34,7 @@ RECORD = {
             "pinned": True,
         }
     ],
+    "unit": "clusters",
     "rows_read": 19_700_000,
     "dropped": {"no pair passes the filter": 19_649_000, "empty text": 1000},
     "kept": 50_000,

@@ -29,8 +29,6 @@ CASES = {
     "holes": with_holes,
     "long names": with_long_names,
     "one score each, all equal": lambda out: make(out, schedule=(20,), repetitions=1, score=lambda *_: 0.0),
-    "tiny scores": lambda out: make(out, score=lambda *point: -rising(*point) / 1e5),
-    "huge scores": lambda out: make(out, score=lambda *point: -rising(*point) * 1e5),
     "nothing run": lambda out: make(out, done=lambda *_: False),
     "no random": lambda out: make(out, strategies=("mte",)),
     "only random": lambda out: make(out, strategies=("random",)),
@@ -89,6 +87,13 @@ def test_every_figure_is_stamped_and_no_text_is_covered_or_cut(tmp_path, case):
         assert "".join(results.stamp.split()) in "".join(words(figure).split())
         assert ("Incomplete" in words(figure)) == (case in ("holes", "nothing run"))
         assert ("not run" in words(figure)) or case not in ("holes", "nothing run")
+
+
+@pytest.mark.parametrize(("scale", "label"), [(-1e-5, "BLEU / 0.0001"), (-1, "BLEU"), (-1e5, "BLEU / 1e+06")])
+def test_scores_of_any_size_fit_their_margin(tmp_path, scale, label):
+    figure, _ = plot(make(tmp_path, score=lambda *point: scale * rising(*point)), "fig2")
+    assert collisions(figure) == []
+    assert figure.axes[0].get_ylabel() == label
 
 
 def test_the_overlap_check_can_fail(tmp_path):

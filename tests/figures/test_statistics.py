@@ -128,7 +128,7 @@ def test_the_summary_marks_what_is_unfinished(tmp_path):
         return dataset == "mlqa" and (strategy, repetition, index) != ("coreset", 2, 3)
 
     make(tmp_path, TWO, ("coreset", "random"), score=planted, done=done)
-    assert score_summary(tmp_path).splitlines()[2:] == [
+    assert score_summary(tmp_path).splitlines()[3:] == [
         "Dataset  Metric  Labels  Zero-shot  Random  Core-Set",
         "MSCOCO   iBLEU       60          -       -         -",
         "MLQA     BLEU        60      15.00   75.00     76.06*",

@@ -36,6 +36,7 @@ def test_the_preparation_record_sets_our_counts_beside_the_paper_s(figures):
     assert counts == ["19700000", "19650000", "50000", "more than 13K"]
     assert first["dropped_why"] == "empty text: 1000; no pair passes the filter: 19649000"
     assert (first["sha256"], first["licence"]) == ("ab" * 32, "CC BY 4.0")
+    assert "| 19,700,000 clusters |" in (figures / "table1_data.md").read_text()
     assert set(last.values()) == {"gyafc_fr", "", "not prepared"}
 
 
@@ -55,6 +56,6 @@ def test_names_stay_text():
     assert (
         r"\$x\textasciicircum{}2\$ \& 50\%\_of \textless{}b\textgreater{}\#1\textless{}/b\textgreater{} "
         r"\{a\textbar{}b\} \textbackslash{}input \textasciitilde{}{[}{*}{]}"
-        r"\newline -{}-{}\textasciigrave{} \\"
+        r"\par -{}-{}\textasciigrave{} \\"
     ) in latex(table).splitlines()
     assert r"\caption{5\%}" in latex(table)
