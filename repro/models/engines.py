@@ -14,10 +14,11 @@ def resolve_engine(requested: EngineName | None, checkpoint: Checkpoint) -> Engi
         raise SettingsError(
             f"the fast engine runs only T5 models: use the reference engine for {checkpoint.name!r}"
         )
-    return requested or "reference"
+    return requested or ("fast" if is_t5 else "reference")
 
 
 def load_learner(engine: EngineName, checkpoint: Checkpoint, settings: EngineSettings) -> Learner:
+    from repro.models.fast.learner import FastLearner
     from repro.models.reference import ReferenceLearner
 
-    return ReferenceLearner(checkpoint, settings)
+    return (FastLearner if engine == "fast" else ReferenceLearner)(checkpoint, settings)

@@ -1,0 +1,99 @@
+"""Gradient clipping and Adafactor as section 4.6 runs them, in place and on whole stacks.
+
+The arithmetic is that of `clip_grad_norm_` followed by Transformers' `Adafactor(scale_parameter=False,
+relative_step=False)`. The clip is folded into the statistics, and no step waits for the device.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.linalg import vector_norm
+
+from repro.models.fast.weights import Weights
+from repro.models.learner import Training
+
+EPSILON = 1e-30
+DECAY_RATE = -0.8
+_CPU_PIECE = 1 << 19  # elements that stay in a processor's cache from one pass to the next
+
+
+class Gradient(NamedTuple):
+    values: Tensor  # shaped like its stack, but with only `rows` if those are given
+    rows: Tensor | None = None  # the embeddings that a batch used; the others' gradient is zero
+
+
+class Adafactor:
+    def __init__(self, weights: Weights, training: Training) -> None:
+        self.weights = {name: stack.flatten(0, 1) for name, stack in weights.items()}  # [parameters, ...]
+        self.training, self.steps = training, 0
+        self.moments: dict[str, list[Tensor]] = {}
+
+    def step(self, gradients: dict[str, Gradient]) -> Tensor:
+        """Update the weights, using up the gradients. Return the gradient's norm before clipping."""
+        flat = {name: Gradient(values.flatten(0, 1), rows) for name, (values, rows) in gradients.items()}
+        squares = {name: _mean_squares(self.weights[name], flat[name]) for name in flat}
+        sums = [means[0].mean() * self.weights[name].numel() for name, means in squares.items()]
+        norm = torch.stack(sums).sum().sqrt()
+        clip = (self.training.max_grad_norm / (norm + 1e-6)).clamp(max=1)
+
+        self.steps += 1
+        for name, means in squares.items():
+            latest = [mean.mul_(clip * clip).add_(EPSILON) for mean in means]
+            for moment, value in zip(self.moments.setdefault(name, latest), latest, strict=True):
+                moment.lerp_(value, self.steps**DECAY_RATE)
+            update = self._update_vectors if len(means) == 1 else self._update_matrices
+            update(self.weights[name], flat[name], clip, *self.moments[name])
+        return norm
+
+    def _update_vectors(self, weights: Tensor, gradient: Gradient, clip: Tensor, moment: Tensor) -> None:
+        update = gradient.values * clip * moment.rsqrt()
+        rms = update.square().mean(-1, keepdim=True).sqrt()
+        weights.addcdiv_(update, rms.clamp(min=1), value=-self.training.learning_rate)
+
+    def _update_matrices(
+        self, weights: Tensor, gradient: Gradient, clip: Tensor, by_row: Tensor, by_column: Tensor
+    ) -> None:
+        """The update is gradient x row factor x column factor, shrunk to a root mean square of at most 1."""
+        row_factors = (by_row / by_row.mean(1, keepdim=True)).rsqrt_()
+        column_factors = by_column.rsqrt().mul_(clip)
+        if gradient.rows is not None:
+            row_factors = row_factors[:, gradient.rows]
+        for piece in _pieces(weights):
+            update, factors = gradient.values[piece].float().mul_(column_factors[piece]), row_factors[piece]
+            norm = vector_norm(vector_norm(update, dim=2, keepdim=True) * factors, dim=1, keepdim=True)
+            rms = norm / weights[0].numel() ** 0.5
+            factors = factors * -self.training.learning_rate / rms.clamp(min=1)
+            if gradient.rows is None:
+                weights[piece].addcmul_(update, factors)
+            else:
+                weights[piece].index_add_(1, gradient.rows, update.mul_(factors))
+
+
+def _mean_squares(weights: Tensor, gradient: Gradient) -> list[Tensor]:
+    """For vectors, each element's square. For matrices, the mean square of each row and of each column."""
+    if weights.dim() == 2:
+        return [gradient.values.square()]
+    count, height, width = weights.shape
+    by_row, by_column = (
+        weights.new_empty(count, gradient.values.shape[1], 1),
+        weights.new_zeros(count, 1, width),
+    )
+    band = _CPU_PIECE // width if weights.is_cpu else height
+    for piece in _pieces(weights):
+        for values, sums in zip(
+            gradient.values[piece].split(band, 1), by_row[piece].split(band, 1), strict=True
+        ):
+            squares = values.float().square()
+            sums.copy_(squares.sum(2, keepdim=True))
+            by_column[piece] += squares.sum(1, keepdim=True)
+    if gradient.rows is not None:
+        by_row = weights.new_zeros(count, height, 1).index_copy_(1, gradient.rows, by_row)
+    return [by_row / width, by_column / height]
+
+
+def _pieces(weights: Tensor) -> Iterator[slice]:
+    """A GPU takes a whole stack in each kernel. A CPU takes as many matrices as fit its cache."""
+    size = max(1, _CPU_PIECE // weights[0].numel()) if weights.is_cpu else len(weights)
+    return (slice(start, start + size) for start in range(0, len(weights), size))

@@ -1,0 +1,136 @@
+"""T5's forward pass. Activations are [tokens, width], and the residual stream is always fp32."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from repro.models.fast.dropout import Dropout
+from repro.models.fast.packing import Packing
+from repro.models.fast.products import Matrix
+from repro.models.fast.weights import Architecture, Weights
+
+Side = Literal["encoder", "decoder"]
+Attention = Callable[[int, Tensor], Tensor]  # a layer's number and its projected input -> [tokens, inner]
+
+
+@dataclass(frozen=True)
+class T5:
+    architecture: Architecture
+    weights: Weights  # fp32; embeddings, norms and positions are read from here
+    matrices: dict[str, list[Matrix]]  # by stack and layer
+    drop: Dropout
+
+    @property
+    def device(self) -> torch.device:
+        return self.weights["embedding"].device
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self.matrices["head"][0].weight.dtype
+
+    def embed(self, tokens: Tensor) -> Tensor:
+        return functional.embedding(tokens, self.weights["embedding"][0, 0])
+
+    def encode(self, x: Tensor, prompts: Packing) -> Tensor:
+        bias = self.position_bias("encoder", prompts.longest) + prompts.mask[:, None, None].to(self.dtype)
+        return self.run("encoder", x, lambda _, qkv: self._attend_within(prompts, qkv, bias))
+
+    def teacher_force(self, x: Tensor, targets: Packing, memory: Tensor, prompts: Packing) -> Tensor:
+        """The decoder on whole targets. Padding comes last, so the causal bias hides it too."""
+        causal = self.position_bias("decoder", targets.longest)
+        padding, memory = prompts.mask[:, None, None].to(self.dtype), memory.to(self.dtype)
+
+        def attend_to_prompt(layer: int, q: Tensor) -> Tensor:
+            k, v = prompts.pad(self.matrices["decoder.cross_kv"][layer](memory)).chunk(2, -1)
+            return targets.unpad(self._attend(targets.pad(q), k, v, padding))
+
+        return self.run(
+            "decoder", x, lambda _, qkv: self._attend_within(targets, qkv, causal), attend_to_prompt
+        )
+
+    def run(
+        self, side: Side, x: Tensor, attend: Attention, attend_to_prompt: Attention | None = None
+    ) -> Tensor:
+        """One side's layers. Training and decoding differ only in how they attend."""
+
+        def project(name: str, layer: int, x: Tensor) -> Tensor:
+            return self.matrices[f"{side}.{name}"][layer](x)
+
+        x = self.drop(x)
+        for layer, norms in enumerate(map(torch.unbind, self.weights[f"{side}.norms"])):
+            qkv = project("qkv", layer, self._norm(x, norms[0]))
+            x = self.drop(project("out", layer, attend(layer, qkv))) + x
+            if attend_to_prompt:
+                q = project("cross_q", layer, self._norm(x, norms[1]))
+                x = self.drop(project("cross_out", layer, attend_to_prompt(layer, q))) + x
+            hidden = self._activate(project("up", layer, self._norm(x, norms[-1])))
+            x = self.drop(project("down", layer, self.drop(hidden))) + x
+        return self.drop(self._norm(x, self.weights[f"{side}.final_norm"][0, 0]))
+
+    def logits(self, x: Tensor) -> Tensor:
+        return self.matrices["head"][0](x * self.architecture.output_scale)
+
+    def position_bias(self, side: Side, length: int) -> Tensor:
+        """[heads, queries, keys]. The decoder's is causal."""
+        table = self.weights[f"{side}.positions"][0, 0]  # [buckets, heads]
+        positions = torch.arange(length, device=self.device)
+        ahead = positions - positions[:, None]
+        if side == "encoder":  # half of the buckets for each direction
+            half = len(table) // 2
+            buckets = _bucket(ahead.abs(), half, self.architecture.max_distance) + half * (ahead > 0)
+        else:
+            buckets = _bucket(ahead.abs(), len(table), self.architecture.max_distance)
+        bias = functional.embedding(buckets, table).permute(2, 0, 1).contiguous().to(self.dtype)
+        return bias if side == "encoder" else bias.masked_fill(ahead > 0, -math.inf)
+
+    def _attend_within(self, sequences: Packing, qkv: Tensor, bias: Tensor) -> Tensor:
+        q, k, v = sequences.pad(qkv).chunk(3, -1)
+        return sequences.unpad(self._attend(q, k, v, bias))
+
+    def _attend(self, q: Tensor, k: Tensor, v: Tensor, bias: Tensor) -> Tensor:
+        """All are [rows, length, inner]. T5 does not scale its scores."""
+        q, k, v = (x.unflatten(-1, (self.architecture.heads, -1)).transpose(1, 2) for x in (q, k, v))
+        attention = self.drop((q @ k.contiguous().mT).add_(bias).softmax(-1))
+        return (attention @ v).transpose(1, 2).flatten(2)
+
+    def _norm(self, x: Tensor, weight: Tensor) -> Tensor:
+        return x * (x * x).mean(-1, keepdim=True).add(self.architecture.epsilon).rsqrt() * weight
+
+    def _activate(self, up: Tensor) -> Tensor:
+        if not self.architecture.gated:
+            return self.architecture.activation(up)
+        gate, linear = up.chunk(2, -1)
+        return self.architecture.activation(gate) * linear
+
+
+def matrices_of(
+    weights: Weights, dtype: torch.dtype, gradients: Weights | None = None
+) -> dict[str, list[Matrix]]:
+    """Each layer's parts as one matrix. In fp32 these are views, and in bf16 a rounded copy."""
+    matrices = {}
+    for name, stack in matrix_stacks(weights).items():
+        layers = stack.flatten(1, 2).to(dtype)
+        buffers = gradients[name].flatten(1, 2) if gradients else [None] * len(layers)
+        matrices[name] = [Matrix(*pair) for pair in zip(layers, buffers, strict=True)]
+    return matrices
+
+
+def matrix_stacks(weights: Weights) -> Weights:
+    """The stacks that activations are multiplied by. A tied model's head is its embedding."""
+    looked_up = ("embedding", "positions", "norms", "final_norm")
+    return {"head": weights["embedding"]} | {
+        name: stack for name, stack in weights.items() if not name.endswith(looked_up)
+    }
+
+
+def _bucket(distance: Tensor, buckets: int, max_distance: int) -> Tensor:
+    """Near positions have a bucket each, and far ones share buckets that grow logarithmically."""
+    exact = buckets // 2
+    growth = torch.log(distance.clamp(min=exact).float() / exact) / math.log(max_distance / exact)
+    far = (exact + (growth * (buckets - exact)).long()).clamp(max=buckets - 1)
+    return torch.where(distance < exact, distance, far)
