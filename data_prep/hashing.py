@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import unicodedata
 from contextlib import suppress
 from importlib import resources
 from pathlib import Path
@@ -49,4 +50,5 @@ def short_hash(*texts: str) -> str:
 
 def wording(text: str) -> str:
     """A hash that texts share when they are equal up to case, spacing and punctuation."""
+    text = unicodedata.normalize("NFC", text)
     return short_hash(_NOT_A_WORD.sub("", text.casefold()) or text)

@@ -94,6 +94,8 @@ def _scored_line(line: bytes) -> Line:
 
 def _keyed(sentences: bytes) -> Line:
     sentences.decode()  # a line that is not UTF-8 is malformed, whether or not its turn ever comes
+    if b"\r" in sentences.rstrip():
+        raise ValueError("the line holds a carriage return; lines must end with a line feed")
     reference = sentences.partition(b"\t")[0].strip()
     if not reference:
         raise ValueError("the reference is empty")

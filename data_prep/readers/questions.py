@@ -6,11 +6,9 @@ from data_prep.examples import Example
 from data_prep.rows import plain_example, text
 
 
-def question_example(name: object, context: str, answer: str, start: int, question: object) -> Example:
+def question_example(name: object, context: str, answer: str, start: object, question: object) -> Example:
     """`answer_start` is right or None: the offset that the corpus gives is only where we look first."""
-    if not isinstance(start, int):
-        raise TypeError("the answer's offset is not a number")
-    start += len(answer) - len(answer.lstrip())
+    start = (start if isinstance(start, int) else 0) + len(answer) - len(answer.lstrip())
     answer = answer.strip()
     if start < 0 or not context.startswith(answer, start):
         start = context.find(answer)

@@ -61,6 +61,11 @@ def test_parabank1_joins_lines_of_one_reference_and_takes_quotes_as_text(write):
     assert tally == Tally(5, {"malformed": 2})
 
 
+def test_parabank_with_carriage_returns_is_not_read_as_one_cluster(make, write):
+    with pytest.raises(DataError, match=r"line 1: .*carriage return"):
+        make("parabank2", files=[write("a.tsv", SAMPLES["parabank2"][1].replace("\n", "\r"))])
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_parabanks_order_does_not_depend_on_the_window(seed, write):
     generator = random.Random(seed)
@@ -138,6 +143,13 @@ def test_newsqa_spans_are_inclusive_and_checked(text, span, answer, start, make,
     content = mrqa([0]) + json.dumps({"context": " A cat.\n\nThe cat sat.", "qas": [qa]})
     data = make("newsqa", files=[write("a.jsonl.gz", gzip.compress(content.encode()))])
     assert [(e.answer, e.answer_start) for e in everything(data) if e.id == "x"] == [(answer, start)]
+
+
+@pytest.mark.parametrize("offset", ["8.0", '"8"', "null", "3"])
+def test_an_unusable_offset_is_found_in_the_context(offset, make, write):
+    text = squad(range(2)).replace('"answer_start": 8', f'"answer_start": {offset}')
+    data = make("mlqa", files=[write("a.json", text)])
+    assert [e.answer_start for e in everything(data) if e.id == "q0-baker"] == [8]
 
 
 def test_gyafc_references_are_the_ref_files_of_the_right_domain(make, upstream):

@@ -52,8 +52,8 @@ def test_a_pair_and_its_reverse_stay_together():
 
 
 def test_a_given_test_set_is_capped_and_taken_out_of_the_pool():
-    pool, tally = [row(1, "Hello, World!"), row(2, "?"), row(3, "good  bye")], Tally()
-    given_test = [row(1, "hello world"), row(2, "Goodbye."), row(3, "!")]
+    pool, tally = [row(1, "Hello, World!"), row(2, "?"), row(3, "cafe\u0301  noir")], Tally()
+    given_test = [row(1, "hello world"), row(2, "Caf\xe9 noir."), row(3, "!")]
     train, test = run(pool, given_test, tally=tally, test_size=2)
     assert ([example.input for example in train], len(test)) == (["?"], 2)
     assert tally.dropped == {"overlaps the test set": 2, "beyond test_size": 1}
