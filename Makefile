@@ -68,7 +68,7 @@ lint: setup ## Check style, types and the import rules
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
-	$(VENV)/bin/lint-imports
+	$(VENV)/bin/lint-imports --no-cache
 
 image: ## Build the container image
 	docker build --build-arg STACK=$(STACK) --tag al4nlg:$(STACK) $(ARGS) .

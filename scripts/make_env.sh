@@ -1,7 +1,8 @@
 #!/bin/sh
-# Usage: scripts/make_env.sh STACK FOLDER
+# Usage: scripts/make_env.sh STACK FOLDER [--lock-only]
 # Builds a virtual environment that holds exactly the packages of requirements/STACK.txt, checked by hash,
-# and this checkout. PYTHON names an interpreter; otherwise one that the lock supports is looked for.
+# and this checkout unless --lock-only is given. PYTHON names an interpreter; otherwise one that the lock
+# supports is looked for.
 set -eu
 stack=$1
 folder=$2
@@ -38,4 +39,5 @@ echo "Building $folder from requirements/$stack.txt with $("$python" --version).
 # uv installs the lock several times faster than pip does.
 "$folder/bin/python" -m pip install --quiet --disable-pip-version-check --require-hashes -r requirements/installer.txt
 "$folder/bin/uv" pip install --quiet --python "$folder/bin/python" --require-hashes -r "requirements/$stack.txt"
-"$folder/bin/uv" pip install --quiet --python "$folder/bin/python" --no-deps --no-build-isolation --editable .
+[ "${3:-}" = --lock-only ] ||
+    "$folder/bin/uv" pip install --quiet --python "$folder/bin/python" --no-deps --no-build-isolation --editable .
