@@ -1,10 +1,10 @@
 """In fp32 the fast engine gives what the reference engine gives."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 import transformers
 
 from repro.models.checkpoints import fetch_checkpoint
@@ -76,6 +76,14 @@ def test_plain_transformers_loads_what_is_saved(checkpoint, tmp_path):
     assert_same_predictions(fast, ReferenceLearner(fetch_checkpoint(str(tmp_path)), SETTINGS), PROMPTS[:4])
     fast.fit([], [], seed=0)
     assert np.array_equal(fast.embed(PROMPTS), base)
+
+
+@pytest.mark.parametrize("tied", [False, True])
+def test_mt5(tmp_path, tied):
+    mt5 = {"model_type": "mt5", "architectures": ["MT5ForConditionalGeneration"]}
+    config = tiny_t5(tmp_path, tied=tied).config | mt5
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    assert_same_predictions(*engines(fetch_checkpoint(str(tmp_path))), PROMPTS[:6])
 
 
 def test_flan_t5_small(flan_t5_small):

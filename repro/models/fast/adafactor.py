@@ -85,7 +85,7 @@ def _mean_squares(weights: Tensor, gradient: Gradient) -> list[Tensor]:
         for values, sums in zip(
             gradient.values[piece].split(band, 1), by_row[piece].split(band, 1), strict=True
         ):
-            squares = values.float().square()
+            squares = values.float() * values
             sums.copy_(squares.sum(2, keepdim=True))
             by_column[piece] += squares.sum(1, keepdim=True)
     if gradient.rows is not None:

@@ -1,6 +1,6 @@
 """Greedy decoding of one large batch, which shrinks as its rows finish."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +9,9 @@ from torch import Tensor
 
 from repro.errors import ModelError
 from repro.models.batches import length_sorted_batches
+from repro.models.fast.memory import allocate, send
 from repro.models.fast.model import T5
-from repro.models.fast.packing import pack, send
+from repro.models.fast.packing import pack
 from repro.models.fast.sizes import Sizes
 from repro.models.fast.vocabulary import best_tokens, entropy
 from repro.models.tokens import TokenIds
@@ -30,7 +31,7 @@ def greedy(
     *,
     with_entropy: bool,
 ) -> list[Decoded]:
-    decoder = Decoder(model, prompts, limit, sizes.encoder_tokens)
+    decoder = Decoder(model, prompts, limit, sizes)
     outputs, lengths = np.zeros((len(prompts), limit), np.int64), np.full(len(prompts), limit)
     entropies = np.zeros(len(prompts))
     rows = np.arange(len(prompts))  # the prompt that each row of the decoder works on
@@ -63,20 +64,21 @@ def _choose(logits: Tensor, with_entropy: bool) -> tuple[Tensor, Tensor]:
 class Decoder:
     """What a batch remembers between steps: its prompts' encoder states, and its own keys and values."""
 
-    def __init__(self, model: T5, prompts: Sequence[TokenIds], limit: int, encoder_tokens: int) -> None:
-        self.model, self.position = model, 0
+    def __init__(self, model: T5, prompts: Sequence[TokenIds], limit: int, sizes: Sizes) -> None:
+        self.model, self.sizes, self.position = model, sizes, 0
         self.lengths = np.array([len(ids) for ids in prompts])
         layers, _, inner, width = model.weights["decoder.qkv"].shape
         self.bias = model.position_bias("decoder", limit)
         self.mask = pack(prompts, model.device).mask.to(model.dtype)
-        self.memory = self.mask.new_zeros(*self.mask.shape, width)
-        for rows in length_sorted_batches(self.lengths.tolist(), encoder_tokens):
+        self.memory = allocate((*self.mask.shape, width), model.dtype, model.device).zero_()
+        for rows in length_sorted_batches(self.lengths.tolist(), sizes.encoder_tokens):
             states = encoder_states(model, [prompts[row] for row in rows])
             self.memory[send(rows, model.device), : states.shape[1]] = states.to(model.dtype)
-        # Steps come before rows, so that a CPU never touches the pages of steps that are not reached.
-        self.cache = self.mask.new_empty(layers, 2, limit, len(prompts), inner)
+        self.cache = [self.mask.new_empty(2, 0, len(prompts), inner)] * layers  # keys and values, by step
 
     def step(self, tokens: Tensor) -> Tensor:
+        if self.position == self.cache[0].shape[1]:
+            self._grow_cache()
         x = self.model.run("decoder", self.model.embed(tokens), self._attend_to_past, self._attend_to_prompt)
         self.position += 1
         return x
@@ -87,18 +89,24 @@ class Decoder:
         gaps = np.flatnonzero(finished[: len(kept)])
         kept[gaps] = len(kept) + np.flatnonzero(~finished[len(kept) :])
         target, source = send(gaps, self.model.device), send(kept[gaps], self.model.device)
-        for state in (self.memory, self.mask, *self.cache[:, :, : self.position].movedim(3, 1)):
+        for state in (self.memory, self.mask, *(x[:, : self.position].movedim(2, 0) for x in self.cache)):
             state[target] = state[source]
         self.lengths = self.lengths[kept]
-        longest = self.lengths.max()
-        self.memory, self.mask = self.memory[: len(kept), :longest], self.mask[: len(kept), :longest]
-        self.cache = self.cache[:, :, :, : len(kept)]
+        self.memory, self.mask = self.memory[: len(kept)], self.mask[: len(kept)]
+        self.cache = [x[:, :, : len(kept)] for x in self.cache]
         return kept
+
+    def _grow_cache(self) -> None:
+        """Most rows finish early, so room for later steps is made only for those that get there."""
+        steps = min(max(2 * self.position, 16), self.bias.shape[1])
+        for layer, old in enumerate(self.cache):
+            self.cache[layer] = allocate((2, steps, *old.shape[2:]), old.dtype, old.device)
+            self.cache[layer][:, : self.position] = old
 
     def _attend_to_past(self, layer: int, qkv: Tensor) -> Tensor:
         rows, heads, seen = len(qkv), self.model.architecture.heads, self.position + 1
         q, k, v = qkv.chunk(3, -1)
-        keys, values = self.cache[layer, :, :seen]  # [steps, rows, inner]
+        keys, values = self.cache[layer][:, :seen]  # [steps, rows, inner]
         keys[-1], values[-1] = k, v
         keys, values = (x.view(seen, rows * heads, -1).transpose(0, 1) for x in (keys, values))
         scores = (q.contiguous().view(rows * heads, 1, -1) @ keys.mT).view(rows, heads, seen)
@@ -113,8 +121,20 @@ class Decoder:
         heads, width = self.model.architecture.heads, self.memory.shape[-1]
         to_key, to_value = self.model.matrices["decoder.cross_kv"][layer].weight.view(2, heads, -1, width)
         q = (q.unflatten(-1, (heads, -1)).transpose(0, 1) @ to_key).transpose(0, 1)  # [rows, heads, width]
-        attention = self.model.drop((q @ self.memory.mT).add_(self.mask[:, None]).softmax(-1))
-        return (to_value @ (attention @ self.memory).permute(1, 2, 0)).flatten(0, 1).T
+        mixed = q.new_empty(q.shape)
+        for rows, longest in self._bands():
+            memory, mask = self.memory[rows, :longest], self.mask[rows, None, :longest]
+            attention = self.model.drop(torch.baddbmm(mask, q[rows], memory.mT).softmax(-1))
+            torch.bmm(attention, memory, out=mixed[rows])
+        return (mixed.transpose(0, 1) @ to_value.mT).transpose(0, 1).flatten(1)
+
+    def _bands(self) -> Iterator[tuple[slice, int]]:
+        """Neighbouring rows have prompts of like length, so each band skips most of the padding."""
+        start = 0
+        while start < len(self.lengths):
+            rows = slice(start, start + max(1, self.sizes.band_tokens // self.lengths[start:].max()))
+            yield rows, self.lengths[rows].max()
+            start = rows.stop
 
 
 def encoder_states(model: T5, prompts: Sequence[TokenIds]) -> Tensor:

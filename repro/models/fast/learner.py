@@ -14,6 +14,7 @@ from repro.models.checkpoints import Checkpoint
 from repro.models.devices import memory_limited_by
 from repro.models.fast.decoding import Decoded, encoder_states, greedy
 from repro.models.fast.dropout import Dropout, no_dropout, seeded_dropout
+from repro.models.fast.memory import keep_freed_memory
 from repro.models.fast.model import T5, matrices_of
 from repro.models.fast.sizes import choose_sizes
 from repro.models.fast.training import train
@@ -26,6 +27,7 @@ from repro.models.tokens import Codec, TokenIds
 class FastLearner:
     def __init__(self, checkpoint: Checkpoint, settings: EngineSettings) -> None:
         self.checkpoint, self.settings = checkpoint, settings
+        keep_freed_memory()
         self.codec = Codec(checkpoint, settings.max_input_tokens)
         self.base = load_generator(checkpoint)  # never run: it keeps the base weights in the host's memory
         shipped = self.base.generation_config
@@ -35,7 +37,7 @@ class FastLearner:
         self.stops = {*stops, self.codec.tokenizer.eos_token_id} - {None}
         self.architecture = architecture_of(self.base)
         self.dtype = torch.bfloat16 if settings.precision == "bf16" else torch.float32
-        self.weights = empty_stacks(self.base, settings.device)
+        self.weights = empty_stacks(self.base, torch.device(settings.device))
         read_weights(self.base, self.weights)
         self.sizes = choose_sizes(self.weights, self.dtype, settings.batch_tokens)
 
@@ -103,7 +105,7 @@ class FastLearner:
         limit, outputs = self.settings.max_new_tokens, dict[int, Decoded]()
         with memory_limited_by("batch_tokens", self.batch_tokens):
             model = self._model(drop)
-            for rows in length_sorted_batches([max(len(ids), limit) for ids in inputs], self.batch_tokens):
+            for rows in length_sorted_batches([len(ids) + limit for ids in inputs], self.batch_tokens):
                 batch = [inputs[row] for row in rows]
                 decoded = greedy(model, batch, self.stops, limit, self.sizes, with_entropy=with_entropy)
                 outputs.update(zip(rows, decoded, strict=True))

@@ -99,7 +99,7 @@ class T5:
         return (attention @ v).transpose(1, 2).flatten(2)
 
     def _norm(self, x: Tensor, weight: Tensor) -> Tensor:
-        return x * (x * x).mean(-1, keepdim=True).add(self.architecture.epsilon).rsqrt() * weight
+        return (x * (x * x).mean(-1, keepdim=True).add(self.architecture.epsilon).rsqrt()).mul_(weight)
 
     def _activate(self, up: Tensor) -> Tensor:
         if not self.architecture.gated:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
 from torch import Tensor
 
+from repro.models.fast.memory import send
 from repro.models.tokens import TokenIds
 
 
@@ -38,8 +38,3 @@ def pack(rows: Sequence[TokenIds], device: torch.device) -> Packing:
         cells=send(np.flatnonzero(real), device),
         mask=send(np.where(real, 0, -np.inf).astype(np.float32), device),
     )
-
-
-def send(values: ArrayLike, device: torch.device) -> Tensor:
-    """Copy to the device without waiting for the work that is queued there."""
-    return torch.from_numpy(np.asarray(values)).to(device, non_blocking=True)

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+_FEW_TOKENS = 256
+_MANY_OUTPUTS = 16384  # only a head has more
 _X86 = ("x86_64", "AMD64")
 
 
@@ -21,13 +23,19 @@ class Matrix(NamedTuple):
 
 
 def product(x: Tensor, weight: Tensor) -> Tensor:
-    """x @ weight.T. On a CPU the result lies column by column in memory, and elementwise work keeps that."""
+    """x @ weight.T. On a CPU the result may lie column by column, an order that elementwise work keeps."""
     if not (x.is_cpu and x.dtype == torch.float32 and _has_onednn()):
         return functional.linear(x, weight)
-    # oneDNN repacks its second operand on every call, so that must be the activations, not the weights.
+    # oneDNN repacks its second operand on every call, which only many tokens repay for a weight matrix.
+    if len(x) > _FEW_TOKENS and len(weight) <= _MANY_OUTPUTS:
+        return _onednn(x, weight)
+    return _onednn(weight, x).T
+
+
+def _onednn(left: Tensor, right: Tensor) -> Tensor:
     # PyTorch 2.0 insists on an activation here, and a leaky ReLU of slope 1 is none.
-    transposed: Tensor = torch.ops.mkldnn._linear_pointwise(weight, x, None, "leaky_relu", [1.0], "")
-    return transposed.T
+    result: Tensor = torch.ops.mkldnn._linear_pointwise(left, right, None, "leaky_relu", [1.0], "")
+    return result
 
 
 def _has_onednn() -> bool:
@@ -35,7 +43,7 @@ def _has_onednn() -> bool:
 
 
 class _Trained(torch.autograd.Function):
-    """Writes the weight's gradient into a lasting buffer: autograd would allocate a model's worth each step."""
+    """Writes the weight's gradient to a lasting buffer, where autograd would allocate it at each step."""
 
     @staticmethod
     def forward(context: Any, x: Tensor, weight: Tensor, gradient: Tensor) -> Tensor:

@@ -6,19 +6,20 @@ import torch
 
 from repro.models.fast.weights import Weights
 
-_CPU_CACHE_BYTES = 1 << 30
+_CPU_CACHE_BYTES = 2 << 30
 _GPU_CACHE_SHARE = 0.4  # of the memory that the weights leave
 
 
 @dataclass(frozen=True)
 class Sizes:
-    batch_tokens: int  # rows decoded together x the longer of their prompt and the limit on their output
+    batch_tokens: int  # rows decoded together x (the longest prompt + max_new_tokens)
     encoder_tokens: int  # the encoder takes a batch in pieces of this many tokens
+    band_tokens: int  # the decoder attends to this many of them at a time
     head_rows: int  # and the head in pieces of this many rows
 
 
 def choose_sizes(weights: Weights, dtype: torch.dtype, requested: int | None) -> Sizes:
-    """Sizes follow from the model and the card's total memory, never from what is free, so that runs repeat."""
+    """Sizes follow from the model and the card's total memory, not its free memory, so runs repeat."""
     device = weights["embedding"].device
     memory = None if device.type == "cpu" else torch.cuda.get_device_properties(device).total_memory
     return sizes_for(weights, dtype, memory, requested)
@@ -30,10 +31,10 @@ def sizes_for(weights: Weights, dtype: torch.dtype, gpu_memory: int | None, requ
     token_bytes = (2 * layers * inner + width) * itemsize  # its keys and values, and an encoder state
     if gpu_memory is None:  # small pieces stay in the processor's cache
         tokens = requested or _round(_CPU_CACHE_BYTES / token_bytes)
-        return Sizes(tokens, encoder_tokens=min(tokens, 1000), head_rows=128)
+        return Sizes(tokens, encoder_tokens=min(tokens, 1024), band_tokens=2048, head_rows=128)
     weight_bytes = sum(stack.numel() for stack in weights.values()) * (4 if itemsize == 4 else 4 + itemsize)
     tokens = requested or _round((gpu_memory - weight_bytes) * _GPU_CACHE_SHARE / token_bytes)
-    return Sizes(tokens, encoder_tokens=min(max(tokens // 8, 1), 32768), head_rows=1024)
+    return Sizes(tokens, encoder_tokens=min(max(tokens // 8, 1), 32768), band_tokens=tokens, head_rows=1024)
 
 
 def _round(tokens: float) -> int:

@@ -4,9 +4,9 @@ A stack is [layers, parts, outputs, inputs], or [layers, parts, width] for a nor
 lie side by side, so they make one matrix product, yet each stays a parameter of its own to the optimizer.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import torch
@@ -14,6 +14,8 @@ import transformers
 from torch import Tensor
 from torch.nn import functional
 from transformers.activations import ACT2FN
+
+from repro.models.fast.memory import allocate
 
 Weights = dict[str, Tensor]
 
@@ -34,11 +36,10 @@ def architecture_of(model: Any) -> Architecture:
     config = model.config
     # Transformers 4 scales the input of a tied head. Transformers 5 calls every head tied, and has a flag.
     scaled = getattr(config, "scale_decoder_outputs", _is_tied(model) and transformers.__version__ < "5")
-    tanh_gelu = partial(functional.gelu, approximate="tanh")  # one pass, where the library's makes eight
     return Architecture(
         heads=config.num_heads,
         gated=config.is_gated_act,
-        activation=tanh_gelu if config.dense_act_fn == "gelu_new" else ACT2FN[config.dense_act_fn],
+        activation=_tanh_gelu if config.dense_act_fn == "gelu_new" else ACT2FN[config.dense_act_fn],
         epsilon=config.layer_norm_epsilon,
         max_distance=config.relative_attention_max_distance,
         output_scale=config.d_model**-0.5 if scaled else 1.0,
@@ -47,9 +48,9 @@ def architecture_of(model: Any) -> Architecture:
     )
 
 
-def empty_stacks(model: Any, device: str) -> Weights:
+def empty_stacks(model: Any, device: torch.device) -> Weights:
     return {
-        name: torch.empty(len(layers), len(layers[0]), *layers[0][0].weight.shape, device=device)
+        name: allocate((len(layers), len(layers[0]), *layers[0][0].weight.shape), torch.float32, device)
         for name, layers in _modules(model).items()
     }
 
@@ -100,6 +101,13 @@ def _block_modules(*sublayers: Any) -> dict[str, list[Any]]:
         cross = sublayers[1].EncDecAttention
         modules |= {"cross_q": [cross.q], "cross_kv": [cross.k, cross.v], "cross_out": [cross.o]}
     return modules
+
+
+def _tanh_gelu(x: Tensor) -> Tensor:
+    if x.requires_grad or not x.is_cpu or x.dtype != torch.float32:
+        return functional.gelu(x, approximate="tanh")
+    scale = math.sqrt(8 / math.pi)  # (1 + tanh u) / 2 = sigmoid 2u, and a CPU's sigmoid is far cheaper
+    return torch.addcmul(x.new_tensor(scale), x, x, value=0.044715 * scale).mul_(x).sigmoid_().mul_(x)
 
 
 def _is_tied(model: Any) -> bool:

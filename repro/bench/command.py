@@ -1,0 +1,59 @@
+"""The benchmark's command line."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import click
+
+from data_prep.errors import DataError
+from repro.bench.plan import ROWS, SHAPES, Plan
+from repro.errors import StudyError
+from repro.models.learner import Precision
+
+
+@click.command()
+@click.argument("rows", nargs=-1, type=click.Choice(ROWS))
+@click.option(
+    "--raw",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="A folder that has MSCOCO and MLQA.  [default: download them]",
+)
+@click.option("--model", default=Plan.model, show_default=True, help="A T5 model's name or folder.")
+@click.option("--random-weights", is_flag=True, help="Made-up weights and inputs, which need no network.")
+@click.option("--shape", type=click.Choice(list(SHAPES)), help="Of the random weights.  [default: large]")
+@click.option("--device", help="cpu, cuda or cuda:N.  [default: a GPU if there is one]")
+@click.option(
+    "--precision", type=click.Choice(["fp32", "bf16"]), help="[default: bf16 on cards that have it]"
+)
+@click.option(
+    "--scale",
+    type=click.FloatRange(0, min_open=True),
+    help="Multiply each row's work.  [default: 1 on a CPU, 8 on a GPU]",
+)
+def bench(
+    rows: tuple[str, ...],
+    raw: Path | None,
+    model: str,
+    random_weights: bool,
+    shape: str | None,
+    device: str | None,
+    precision: Precision | None,
+    scale: float | None,
+) -> None:
+    """Time the fast engine against plain Transformers at its best batch size.
+
+    Name the rows that you want, or none for all. Progress goes to stderr, and a Markdown report to stdout.
+    """
+    from repro.bench.run import run_benchmark
+
+    if shape and not random_weights:
+        raise click.UsageError("--shape goes with --random-weights")
+    if random_weights and (raw or model != Plan.model or "study" in rows):
+        raise click.UsageError("--random-weights has no real text, so it takes no --raw, --model or study")
+    plan = Plan(rows, raw, model, (shape or "large") if random_weights else None, device, precision, scale)
+    try:
+        with TemporaryDirectory(prefix="al4nlg-bench-") as scratch:
+            for line in run_benchmark(plan, Path(scratch)):
+                click.echo(line)
+    except (DataError, StudyError) as error:
+        raise click.ClickException(str(error)) from error

@@ -1,0 +1,111 @@
+"""Generation, MC Dropout and training: the same calls on each engine."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from statistics import median
+from typing import Any
+
+from data_prep.tasks import Prompt
+from repro.bench.inputs import Inputs
+from repro.bench.operations import Operations
+from repro.bench.report import Comparison
+from repro.bench.timing import Tuned, best_batch, timed
+from repro.errors import ModelError
+from repro.models.bench.rivals import CTranslate2, PlainTransformers, is_out_of_memory
+from repro.models.fast.learner import FastLearner
+
+PASSES = 10
+RUNS = 3
+Scorer = Callable[[Sequence[Sequence[str]]], object]
+
+
+@dataclass(frozen=True)
+class Race:
+    """The fast engine's time is the median of its runs. A rival's is its best, over all batch sizes."""
+
+    fast: FastLearner
+    baseline: PlainTransformers
+    ctranslate2: CTranslate2 | None
+    operations: Operations
+    best_batches: dict[str, int] = field(default_factory=dict)  # the baseline's, by row
+
+    def generation(self, length: str, inputs: Inputs) -> Comparison:
+        prompts = inputs.prompts
+        seconds, outputs, baseline = self._race(length, prompts, lambda engine: engine.generate(prompts))
+        other = self.ctranslate2 and self._tune(
+            length, self.ctranslate2, prompts, lambda e: e.generate(prompts)
+        )
+        operations = self.operations.generation(prompts, [output.text for output in outputs])
+        return Comparison(
+            f"greedy generation, {len(prompts)} {length} prompts", seconds, operations, baseline, other
+        )
+
+    def mc_dropout(self, inputs: Inputs, our_scorer: Scorer, their_scorer: Scorer) -> Comparison:
+        def score(engine: Any) -> list[str]:
+            samples = engine.dropout_samples(inputs.prompts, PASSES, seed=0)
+            (our_scorer if engine is self.fast else their_scorer)(samples)
+            return [text for texts in samples for text in texts]
+
+        repeated = [prompt for prompt in inputs.prompts for _ in range(PASSES)]
+        seconds, texts, baseline = self._race("mc-dropout", repeated, score)
+        work = f"MC Dropout scoring, {len(inputs.prompts)} short prompts x {PASSES}"
+        return Comparison(work, seconds, self.operations.generation(repeated, texts), baseline)
+
+    def training(self, inputs: Inputs) -> Comparison:
+        """Whole fits, which begin by restoring the base weights, divided by their steps."""
+        training = self.fast.settings.training
+        steps = training.epochs * math.ceil(len(inputs.prompts) / training.batch_size)
+
+        def step_seconds(engine: FastLearner | PlainTransformers) -> float:
+            label = f"training, {type(engine).__name__}"
+            seconds, _ = timed(label, lambda: engine.fit(inputs.prompts, inputs.targets, seed=0))
+            engine.fit([], [], seed=0)
+            return seconds / steps
+
+        ours, theirs = zip(
+            *((step_seconds(self.fast), step_seconds(self.baseline)) for _ in range(RUNS)), strict=True
+        )
+        operations = training.epochs * self.operations.epoch(inputs.prompts, inputs.targets) / steps
+        return Comparison(
+            f"training step, short, mean of {steps}", median(ours), operations, Tuned(min(theirs))
+        )
+
+    def _race(
+        self, row: str, prompts: Sequence[Prompt], work: Callable[[Any], Any]
+    ) -> tuple[float, Any, Tuned]:
+        """The engines take turns, so that a machine's slow minutes fall on both."""
+        ours: list[tuple[float, Any]] = []
+
+        def our_turn() -> None:
+            if len(ours) < RUNS:
+                ours.append(timed(f"{row}, fast", lambda: work(self.fast)))
+
+        baseline = self._tune(row, self.baseline, prompts, work, our_turn)
+        self.best_batches[row] = self.baseline.batch_tokens
+        return median(seconds for seconds, _ in ours), ours[0][1], baseline
+
+    def _tune(
+        self,
+        row: str,
+        rival: PlainTransformers | CTranslate2,
+        prompts: Sequence[Prompt],
+        work: Callable[[Any], object],
+        before_each: Callable[[], None] = lambda: None,
+    ) -> Tuned:
+        def seconds_at(batch_tokens: int) -> float:
+            before_each()
+            rival.batch_tokens = batch_tokens
+            try:
+                return timed(f"{row}, {type(rival).__name__} at {batch_tokens} tokens", lambda: work(rival))[
+                    0
+                ]
+            except ModelError as error:
+                if is_out_of_memory(error):
+                    return math.inf
+                raise
+
+        lengths = [len(ids) for ids in self.fast.codec.encode_prompts(prompts)]
+        tuned = best_batch(seconds_at, rival.batch_tokens, min(lengths), len(lengths) * max(lengths))
+        rival.batch_tokens = tuned.batch_tokens or rival.batch_tokens
+        return tuned

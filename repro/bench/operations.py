@@ -1,0 +1,42 @@
+"""The operations that a piece of work needs: two for each multiply-add of a textbook T5, with no padding."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from data_prep.tasks import Prompt
+from repro.models.tokens import Codec
+
+
+@dataclass(frozen=True)
+class Operations:
+    config: Any
+    codec: Codec
+
+    def embedding(self, prompts: Sequence[Prompt]) -> int:
+        return sum(self._encoder(len(ids)) for ids in self.codec.encode_prompts(prompts))
+
+    def generation(self, prompts: Sequence[Prompt], outputs: Sequence[str]) -> int:
+        """An output's steps are the tokens of its text, and EOS."""
+        pairs = zip(self.codec.encode_prompts(prompts), self.codec.encode_targets(outputs), strict=True)
+        return self.embedding(prompts) + sum(self._decoder(len(ids), len(steps)) for ids, steps in pairs)
+
+    def epoch(self, prompts: Sequence[Prompt], targets: Sequence[str]) -> int:
+        """The backward pass makes two products for each of the forward pass."""
+        return 3 * self.generation(prompts, targets)
+
+    def _encoder(self, tokens: int) -> int:
+        width, inner, feed_forward = self._sizes()
+        layer = tokens * (4 * width * inner + feed_forward + 2 * tokens * inner)
+        return int(2 * self.config.num_layers * layer)
+
+    def _decoder(self, prompt: int, steps: int) -> int:
+        width, inner, feed_forward = self._sizes()
+        step = 6 * width * inner + feed_forward + (2 * prompt + steps + 1) * inner
+        layer = prompt * 2 * width * inner + steps * step
+        return int(2 * (self.config.num_decoder_layers * layer + steps * width * self.config.vocab_size))
+
+    def _sizes(self) -> tuple[int, int, int]:
+        config = self.config
+        feed_forward = (3 if config.is_gated_act else 2) * config.d_model * config.d_ff
+        return config.d_model, config.num_heads * config.d_kv, feed_forward

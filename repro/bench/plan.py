@@ -1,0 +1,33 @@
+"""What to measure."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from repro.models.learner import Precision
+
+ENGINE_ROWS = ("short", "long", "mc-dropout", "training")
+ROWS = (*ENGINE_ROWS, "study", "selection")
+SHAPES = {  # of FLAN-T5, apart from the last
+    "large": {"d_model": 1024, "d_ff": 2816, "num_heads": 16, "num_layers": 24},
+    "small": {"d_model": 512, "d_ff": 1024, "num_heads": 6, "num_layers": 8},
+    "tiny": {"d_model": 128, "d_ff": 64, "num_heads": 2, "num_layers": 1},
+}
+
+
+@dataclass(frozen=True)
+class Plan:
+    rows: tuple[str, ...] = ()  # none stands for all that apply
+    raw: Path | None = None
+    model: str = "google/flan-t5-small"
+    shape: str | None = None  # random weights of this shape, in place of `model` and real text
+    device: str | None = None
+    precision: Precision | None = None
+    scale: float | None = None
+
+    @property
+    def wanted(self) -> tuple[str, ...]:
+        return self.rows or (ENGINE_ROWS if self.shape else ROWS)
+
+
+def scaled(count: int, scale: float) -> int:
+    return max(1, round(count * scale))

@@ -1,0 +1,73 @@
+"""The results as Markdown."""
+
+import platform
+import re
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+from repro.bench.timing import Tuned
+
+COMPARISON_HEAD = (
+    "| work | fast | plain Transformers (batch) | ratio | CTranslate2 (batch) | ratio | share of the rate |\n"
+    "|---|--:|--:|--:|--:|--:|--:|"
+)
+SELECTION_HEAD = (
+    "| work | time | against a quarter of the pool | peak memory | share of the rate |\n|---|--:|--:|--:|--:|"
+)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    work: str
+    seconds: float
+    operations: float
+    baseline: Tuned
+    ctranslate2: Tuned | None = None
+
+    def line(self, rate: float) -> str:
+        rivals = (*self._against(self.baseline), *self._against(self.ctranslate2))
+        return _cells(
+            self.work, f"{self.seconds:.2f} s", *rivals, _share(self.operations, self.seconds, rate)
+        )
+
+    def _against(self, rival: Tuned | None) -> tuple[str, str]:
+        if rival is None:
+            return "", ""
+        batch = f" ({rival.batch_tokens})" if rival.batch_tokens else ""
+        return f"{rival.seconds:.2f} s{batch}", f"{rival.seconds / self.seconds:.2f}x"
+
+
+@dataclass(frozen=True)
+class Selection:
+    work: str
+    seconds: float
+    operations: float
+    seconds_on_a_quarter: float
+    peak_bytes: int
+
+    def line(self, rate: float) -> str:
+        growth, peak = f"{self.seconds / self.seconds_on_a_quarter:.1f}x", f"{self.peak_bytes / 1e9:.2f} GB"
+        return _cells(
+            self.work, f"{self.seconds:.2f} s", growth, peak, _share(self.operations, self.seconds, rate)
+        )
+
+
+def describe_software(*libraries: str) -> str:
+    return ", ".join(
+        [f"Python {platform.python_version()}", *(f"{name} {version(name)}" for name in libraries)]
+    )
+
+
+def processor() -> str:
+    info = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
+    return named[1] if named else platform.machine()
+
+
+def _share(operations: float, seconds: float, rate: float) -> str:
+    return f"{operations / seconds / rate:.0%}"
+
+
+def _cells(*cells: str) -> str:
+    return f"| {' | '.join(cells)} |"

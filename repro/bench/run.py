@@ -1,0 +1,105 @@
+"""The benchmark from start to end: the model, the check of agreement, then each row."""
+
+import logging
+from collections.abc import Callable, Iterator
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+
+from repro.bench.engines import Race
+from repro.bench.inputs import Inputs, random_inputs, real_inputs
+from repro.bench.operations import Operations
+from repro.bench.plan import SHAPES, Plan, scaled
+from repro.bench.report import COMPARISON_HEAD, SELECTION_HEAD, Comparison, describe_software, processor
+from repro.bench.selection import PICKS, selection
+from repro.models.bench.agreement import compare_engines
+from repro.models.bench.machine import product_rate
+from repro.models.bench.random_t5 import random_t5
+from repro.models.bench.rivals import CTranslate2, PlainTransformers
+from repro.models.checkpoints import Checkpoint, fetch_checkpoint
+from repro.models.devices import checked_gpus, describe_device, resolve_device, resolve_precision
+from repro.models.engines import resolve_engine
+from repro.models.fast.learner import FastLearner
+from repro.models.learner import EngineSettings
+from repro.models.pretrained import load_config
+
+log = logging.getLogger(__name__)
+Sampler = Callable[[str, int], Inputs]  # "short" or "long", and how many
+
+
+def run_benchmark(plan: Plan, scratch: Path) -> Iterator[str]:
+    """Yield the report's lines, each as soon as it is known."""
+    device = resolve_device(plan.device)
+    checked_gpus(device)
+    settings = EngineSettings(device, resolve_precision(plan.precision or "auto", device))
+    rate = product_rate(device, settings.precision)
+    yield f"- Hardware: {processor()}; {describe_device(device)}"
+    yield f"- Software: {describe_software('torch', 'transformers', 'numpy')}"
+    yield f"- Matrix-product rate: {rate / 1e9:,.0f} GFLOP/s in {settings.precision}"
+    if set(plan.wanted) - {"selection"}:
+        checkpoint, sample = _model_and_inputs(plan, scratch)
+        short, long = sample("short", 3), sample("long", 1)
+        agreement = compare_engines(
+            checkpoint, settings, short.prompts + long.prompts, short.targets + long.targets
+        )
+        agreement.check()
+        race = _warmed_up(plan, checkpoint, settings, short, scratch)
+        yield f"- Model: {checkpoint.name}; the fast engine's batch is {race.fast.batch_tokens} tokens"
+        yield f"- Against the reference engine in fp32: {agreement}"
+        yield f"\n{COMPARISON_HEAD}"
+        yield from (row.line(rate) for row in _comparisons(plan, race, sample, scratch))
+    if "selection" in plan.wanted:
+        pool_size, rate = max(4 * PICKS, scaled(100_000, plan.scale or 1)), product_rate("cpu", "fp32")
+        yield f"\n{SELECTION_HEAD}"
+        yield from (selection(strategy, pool_size).line(rate) for strategy in ("Core-Set", "IDDS"))
+
+
+def _model_and_inputs(plan: Plan, scratch: Path) -> tuple[Checkpoint, Sampler]:
+    if plan.shape:
+        words = [f"w{index}" for index in range(1021 if plan.shape == "tiny" else 32125)]
+        return random_t5(scratch / "model", SHAPES[plan.shape], words), partial(random_inputs, words=words)
+    checkpoint = fetch_checkpoint(plan.model)
+    resolve_engine("fast", checkpoint)
+    return checkpoint, partial(real_inputs, raw=plan.raw, scratch=scratch)
+
+
+def _warmed_up(
+    plan: Plan, checkpoint: Checkpoint, settings: EngineSettings, few: Inputs, scratch: Path
+) -> Race:
+    fast, baseline, other = FastLearner(checkpoint, settings), PlainTransformers(checkpoint, settings), None
+    comparable = (settings.device, settings.precision, plan.shape) == ("cpu", "fp32", None)
+    if comparable and {"short", "long"} & set(plan.wanted):
+        if find_spec("ctranslate2"):
+            other = CTranslate2(checkpoint, settings, scratch / "ctranslate2")
+        else:
+            log.warning("CTranslate2 is not installed, so its columns stay empty: install al4nlg[bench]")
+    for engine in filter(None, (fast, baseline, other)):
+        engine.generate(few.prompts)
+    return Race(fast, baseline, other, Operations(load_config(checkpoint), fast.codec))
+
+
+def _comparisons(plan: Plan, race: Race, sample: Sampler, scratch: Path) -> Iterator[Comparison]:
+    scale = plan.scale or (1 if race.fast.settings.device == "cpu" else 8)
+    # The study's baseline takes its batch sizes from two other rows.
+    wanted = {*plan.wanted, *(("short", "mc-dropout") if "study" in plan.wanted else ())}
+    for length, count in (("short", 384), ("long", 48)):
+        if length in wanted:
+            yield race.generation(length, sample(length, scaled(count, scale)))
+    if "mc-dropout" in wanted:
+        race.baseline.batch_tokens = race.best_batches.get("short", race.baseline.batch_tokens)
+        inputs = sample("short", scaled(24, scale))
+        if plan.shape:  # random words are not scored, so that no metric library is needed
+            yield race.mc_dropout(inputs, len, len)
+        else:
+            from repro.bench.study import sacrebleu_variances
+            from repro.metrics.bleu_variance import bleu_variances
+
+            yield race.mc_dropout(inputs, bleu_variances, sacrebleu_variances)
+    if "training" in wanted:
+        yield race.training(sample("short", scaled(16, scale)))
+    if "study" in wanted:
+        from repro.bench.study import whole_study
+
+        yield whole_study(
+            race.baseline, race.best_batches, race.operations, plan.raw, scratch / "study", scale
+        )

@@ -1,0 +1,45 @@
+"""Core-Set and IDDS on a large pool, each in a fresh process so that its peak memory is its own."""
+
+import logging
+import re
+import resource
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+from time import perf_counter
+
+import numpy as np
+
+from repro.bench.report import Selection
+from repro.strategies.representativeness import farthest_first, in_domain_diverse
+from repro.strategies.state import StrategySettings
+
+log = logging.getLogger(__name__)
+PICKS, LABELED, WIDTH = 100, 100, 1024
+
+
+def selection(strategy: str, pool_size: int) -> Selection:
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        (quarter, _), (seconds, peak) = process.map(_measure, [strategy] * 2, [pool_size // 4, pool_size])
+    log.info("selection, %s: %.2f s", strategy, seconds)
+    products = PICKS + LABELED if strategy == "Core-Set" else PICKS  # with each row of the pool
+    work = f"{strategy}, {PICKS} picks from {pool_size:,} x {WIDTH:,}"
+    return Selection(work, seconds, 2 * products * pool_size * WIDTH, quarter, peak)
+
+
+def _measure(strategy: str, pool_size: int) -> tuple[float, int]:
+    rng = np.random.default_rng(0)
+    pool, labeled = (rng.standard_normal((rows, WIDTH), np.float32) for rows in (pool_size, LABELED))
+    started = perf_counter()
+    if strategy == "Core-Set":
+        farthest_first(pool, labeled, PICKS, rng)
+    else:
+        in_domain_diverse(pool, labeled, PICKS, StrategySettings.idds_weight)
+    return perf_counter() - started, _peak_bytes()
+
+
+def _peak_bytes() -> int:
+    status = Path("/proc/self/status")  # on Linux, `getrusage` would give the parent's peak
+    if status.exists():
+        return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", status.read_text())[0])
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

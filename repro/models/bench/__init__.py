@@ -1,0 +1,1 @@
+"""The parts of the benchmark that need torch, Transformers or CTranslate2."""

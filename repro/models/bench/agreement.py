@@ -1,0 +1,84 @@
+"""A fast engine that gives other results is not worth timing."""
+
+import gc
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from data_prep.tasks import Prompt
+from repro.errors import ModelError
+from repro.models.checkpoints import Checkpoint
+from repro.models.fast.learner import FastLearner
+from repro.models.fast.weights import pair_up
+from repro.models.learner import EngineSettings, Floats, Learner, Output
+from repro.models.reference import ReferenceLearner
+
+BF16_ERROR = 0.1  # of an embedding's length; rounding stays far below it, and a fault far above
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """The largest differences between the engines in fp32."""
+
+    outputs: int
+    entropies: float
+    embeddings: float
+    weights: float  # after fine-tuning with dropout off
+
+    def check(self) -> None:
+        if self.outputs or not (self.entropies < 1e-4 and self.embeddings < 1e-4 and self.weights < 1e-5):
+            raise ModelError(f"the engines disagree, so nothing was timed: {self}")
+
+    def __str__(self) -> str:
+        return (
+            f"{self.outputs} outputs differ; entropies differ by {self.entropies:.0e}, "
+            f"embeddings by {self.embeddings:.0e} and fine-tuned weights by {self.weights:.0e}"
+        )
+
+
+def compare_engines(
+    checkpoint: Checkpoint, settings: EngineSettings, prompts: Sequence[Prompt], targets: Sequence[str]
+) -> Agreement:
+    """One engine at a time, to spare memory."""
+    exact = replace(settings, precision="fp32")
+    reference = ReferenceLearner(checkpoint, exact)
+    _remove_dropout(reference.model)
+    outputs, entropies, embeddings = _predict_then_fit(reference, prompts, targets)
+    tuned = reference.model.cpu()
+    del reference
+    gc.collect()
+
+    fast = FastLearner(checkpoint, exact)
+    fast.architecture = replace(fast.architecture, dropout_rate=0.0)
+    if settings.precision == "bf16":
+        error = np.linalg.norm(FastLearner(checkpoint, settings).embed(prompts) - embeddings)
+        if not error < BF16_ERROR * np.linalg.norm(embeddings):
+            raise ModelError("the fast engine's bf16 embeddings are far from fp32's, so nothing was timed")
+    our_outputs, our_entropies, our_embeddings = _predict_then_fit(fast, prompts, targets)
+    return Agreement(
+        outputs=sum(ours != theirs for ours, theirs in zip(our_outputs, outputs, strict=True)),
+        entropies=float(np.abs(our_entropies - entropies).max()),
+        embeddings=float(np.abs(our_embeddings - embeddings).max()),
+        weights=max(
+            float((ours.cpu() - theirs).abs().max()) for ours, theirs in pair_up(tuned, fast.weights)
+        ),
+    )
+
+
+def _predict_then_fit(
+    learner: Learner, prompts: Sequence[Prompt], targets: Sequence[str]
+) -> tuple[list[Output], Floats, Floats]:
+    predictions = learner.generate(prompts), learner.entropies(prompts), learner.embed(prompts)
+    learner.fit(prompts, targets, seed=0)
+    return predictions
+
+
+def _remove_dropout(model: Any) -> None:
+    for module in model.modules():
+        if isinstance(module, torch.nn.Dropout):
+            module.p = 0.0
+        elif isinstance(getattr(module, "dropout", None), float):  # attention's is a plain number
+            module.dropout = 0.0

@@ -1,0 +1,21 @@
+"""The rate at which this machine multiplies large matrices: the ceiling for any engine."""
+
+from time import perf_counter
+
+import torch
+from torch.nn import functional
+
+from repro.models.fast.products import product
+from repro.models.learner import Precision
+
+
+def product_rate(device: str, precision: Precision) -> float:
+    """Operations per second: the best of ten tries with each of the two routines that the engines use."""
+    size, dtype = 1536 if device == "cpu" else 8192, torch.bfloat16 if precision == "bf16" else torch.float32
+    matrix = torch.randn(size, size, generator=torch.Generator().manual_seed(0)).to(device, dtype)
+    seconds = []
+    for multiply in (product, functional.linear) * 10:
+        started = perf_counter()
+        multiply(matrix, matrix)[0, 0].item()  # reading a result waits for a GPU
+        seconds.append(perf_counter() - started)
+    return 2 * size**3 / min(seconds)
