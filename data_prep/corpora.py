@@ -1,5 +1,6 @@
 """The built-in datasets: where each release is, and which of its files we read."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -47,6 +48,16 @@ class Corpus:
     def folder(self) -> str:
         """Its folder under raw/. The two GYAFC domains come in one archive."""
         return self.name.partition("_")[0]
+
+    def only(self, members: Collection[str]) -> "Corpus":
+        """The corpus as if it had just these parts, and no test split."""
+        releases = (
+            replace(
+                release, parts=tuple(replace(p, split="train") for p in release.parts if p.name in members)
+            )
+            for release in self.releases
+        )
+        return replace(self, releases=tuple(release for release in releases if release.parts))
 
 
 def _single(name: str, address: str, split: Split = "train", folder: str = "") -> Release:

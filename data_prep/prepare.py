@@ -77,7 +77,7 @@ def _write(spec: DatasetSpec, folder: Path, contents: Contents, test_size: int) 
     for name, examples in splits.items():
         write_examples(folder / name, examples)
     record = DatasetRecord(
-        upstream=bool(corpus and corpus.releases and not spec.files),
+        upstream=bool(corpus and corpus.releases and not spec.files and not spec.members),
         licence=corpus.licence if corpus else "not stated",
         sources=contents.sources,
         unit=corpus.unit if corpus else "examples",

@@ -50,7 +50,7 @@ def read_paraphrases(spec: DatasetSpec, sources: Sequence[Source], score_cluster
         listed = read_kept_ids(spec.kept_ids)
         pairs = listed_pairs(clusters(listed), listed, spec.kept_ids)
     elif spec.filter:
-        key = short_hash(*(record.sha256 for record in records))
+        key = short_hash(*(record.sha256 for record in records), *sorted(spec.members))
         journal = cache_folder() / "filter-1" / f"{spec.name}-{key}.jsonl"
         pairs = filtered_pairs(
             clusters(), score_clusters, tally, limit=limit, journal_path=journal, title=spec.title

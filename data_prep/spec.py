@@ -34,6 +34,7 @@ class DatasetSpec(BaseModel):
 
     name: str
     files: tuple[Path, ...] = ()  # the user's copy of a built-in dataset, in the upstream format
+    members: tuple[str, ...] = ()  # use only these of the release's files
 
     task: TaskName | None = None
     pool: TableSource | None = None
@@ -50,7 +51,9 @@ class DatasetSpec(BaseModel):
 
     @property
     def corpus(self) -> Corpus | None:
-        return CORPORA[self.name] if self.pool is None else None
+        if self.pool is not None:
+            return None
+        return CORPORA[self.name].only(self.members) if self.members else CORPORA[self.name]
 
     @property
     def title(self) -> str:
@@ -129,12 +132,19 @@ class DatasetSpec(BaseModel):
             raise ValueError(f"dataset {self.name!r}: `test` and `columns` go with a `pool` of your own")
         if self.task not in (None, corpus.task.name):
             raise ValueError(f"the task of {self.name!r} is {corpus.task.name}, not {self.task}")
+        known = [part.name for release in corpus.releases for part in release.parts]
+        if not set(self.members) <= set(known):
+            raise ValueError(f"the `members` of {self.name!r} are {', '.join(known) or 'none'}")
         if self.files and not corpus.releases:
             raise ValueError(f"{self.name!r} is embedded and takes no `files`; use `pool` for your own table")
 
     def _check_table(self) -> None:
         if self.task is None:
             raise ValueError(f"dataset {self.name!r} needs a `task`: one of {', '.join(TASKS)}")
+        if self.members:
+            raise ValueError(
+                f"dataset {self.name!r}: `members` goes with a built-in dataset, not with a `pool`"
+            )
         if self.files:
             raise ValueError(
                 f"dataset {self.name!r} has both `pool` (your own table) and `files` (a built-in's copy)"

@@ -19,7 +19,7 @@ def data_settings(spec: DatasetSpec, test_size: int) -> dict[str, Any]:
         settings |= {"pool": _table(spec.pool), "test": _table(spec.test), "task": spec.task}
         settings["columns"] = spec.model_dump(mode="json")["columns"]
     else:
-        settings["files"] = bool(spec.files)
+        settings |= {"files": bool(spec.files), "members": sorted(spec.members) or None}
         if spec.corpus.filtered:
             settings |= {"filter": spec.filter, "max_pairs": spec.pair_limit}
     return settings
