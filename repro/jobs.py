@@ -35,7 +35,7 @@ class Part:
         _check(
             "repetition", [str(n) for n in self.repetitions], [str(n + 1) for n in range(study.repetitions)]
         )
-        return [
+        chosen = [
             job
             for index, job in enumerate(jobs)
             if self.index in (None, index)
@@ -43,6 +43,9 @@ class Part:
             and job.strategy in (self.strategies or [job.strategy])
             and job.repetition in (self.repetitions or [job.repetition])
         ]
+        if self.index is not None and not chosen:
+            raise SettingsError(f"job {self.index} is {jobs[self.index]}, which the other filters leave out")
+        return chosen
 
 
 def plan(study: Study) -> list[Job]:

@@ -14,7 +14,7 @@ from data_prep.prepared import KEPT_IDS, RECORD, PreparedDataset, load_prepared
 from data_prep.sources import cache_folder, missing_on_request
 from data_prep.spec import DatasetSpec
 from repro.errors import PoolExhaustedError
-from repro.models.checkpoints import Checkpoint, fetch_checkpoint
+from repro.models.checkpoints import BERTSCORE_MODEL, Checkpoint, fetch_checkpoint
 from repro.pools import draw_pool
 from repro.store.checksums import pin, pin_files
 from repro.store.layout import Layout
@@ -93,11 +93,10 @@ class Preparation:
             )
         notes: dict[str, Any] = {"text": self._audit(spec, data, prepared.checkpoint)}
         if spec.resolved_task.metric == "g_score":
-            from repro.models.bertscore import BertScorer
             from repro.models.formality import read_classifier_record
 
-            fetch_checkpoint(BertScorer.model)
-            prepared.classifiers[spec.name] = self._classifier(spec)
+            fetch_checkpoint(BERTSCORE_MODEL)
+            prepared.classifiers[spec.name] = self._classifier(spec, data)
             notes["formality_classifier"] = read_classifier_record(prepared.classifiers[spec.name])
         write_text(self.layout.notes(spec.name), json.dumps(notes, indent=2) + "\n")
 
@@ -115,14 +114,20 @@ class Preparation:
         report_audit(spec.title, counts, study.max_input_tokens)
         return counts
 
-    def _classifier(self, spec: DatasetSpec) -> Path:
+    def _classifier(self, spec: DatasetSpec, own: PreparedDataset) -> Path:
         """A GYAFC domain is judged by the other's classifier (appendix A.6), a user's dataset by its own."""
         from repro.models.formality import train_classifier
 
+        data = own
         if spec.corpus and (other := OTHER_DOMAIN.get(spec.name)):
             listed = (candidate for candidate in self.study.datasets if candidate.name == other)
-            spec = next(listed, spec.model_copy(update={"name": other}))
-        data = self.examples(spec)
+            data = self.examples(next(listed, spec.model_copy(update={"name": other})))
+            if not {example.input for example in own.test}.difference(
+                e.input for e in (*data.train, *data.test)
+            ):
+                raise DataError(
+                    f"{spec.title} is judged by a classifier of {other}: list that with its own `files`"
+                )
         return train_classifier(
             self.study.locate(self.study.formality_model),
             informal=[example.input for example in data.train],

@@ -152,6 +152,12 @@ def make_study(keys: dict[str, Any], folder: Path, origin: str) -> Study:
     except ValidationError as error:
         # A list whose only entry is invalid is also reported as too short, which would mislead.
         faults = [fault for fault in error.errors() if fault["type"] != "too_short" or not fault["input"]]
+        # A table is a path or a Hub dataset. Why it is not the other of the two is of no interest.
+        faults = [
+            fault
+            for fault in faults
+            if not (fault["type"] == "path_type" and isinstance(fault["input"], dict))
+        ]
         raise SettingsError(f"{origin}: " + "; ".join(dict.fromkeys(map(_explain, faults)))) from error
 
 
@@ -160,14 +166,13 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 
 
 def _explain(fault: ErrorDetails) -> str:
-    *parents, key = fault["loc"] or ("",)
-    place = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in fault["loc"]).lstrip(
-        "."
-    )
+    location = [part for part in fault["loc"] if part != "HubTable" and "[" not in str(part)]  # no type names
+    *parents, key = location or [""]
+    place = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in location).lstrip(".")
     if fault["type"] == "extra_forbidden":
         if parents and key in Study.model_fields:
             return f"{key!r} is a key of the study, so it must stand above the first [[datasets]]"
-        model = (Study, DatasetSpec, HubTable)[min(len(parents) // 2, 2)]
+        model = (Study, DatasetSpec, HubTable)[max(0, len(parents) - 1)]
         return f"unknown key {place!r}{suggestion(str(key), set(model.model_fields) - {'folder'})}"
     message = fault["msg"].removeprefix("Value error, ").replace("tuple", "list").replace("Tuple", "List")
     if fault["type"] not in ("value_error", "missing"):

@@ -49,9 +49,10 @@ def configure_output(*, debug: bool) -> None:
 
 class _AboveTheBar(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        tqdm.write(
-            ("Note: " if record.levelno >= logging.WARNING else "") + record.getMessage(), file=sys.stderr
-        )
+        with tqdm.external_write_mode(sys.stderr):
+            click.echo(
+                ("Note: " if record.levelno >= logging.WARNING else "") + record.getMessage(), err=True
+            )
 
 
 def _explain(error: Exception) -> str:

@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+import secrets
 import socket
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -90,7 +91,12 @@ def local_cluster(device: str, workers: int, threads: int) -> Iterator[Cluster]:
             f"several workers cannot share --device {device}: use CUDA_VISIBLE_DEVICES to pick GPUs"
         )
     gpus = gpu_count() if device == "cuda" else 0
-    with _ray(loopback=True) as ray:
+    token = {
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": secrets.token_hex(),
+    }  # other users reach loopback too
+    # At Ray's default priority, any other busy process starves the jobs.
+    with _ray(loopback=True, RAY_worker_niceness="0", **token) as ray:
         # Even with the dashboard and usage statistics off, Ray starts a process that asks the cloud
         # providers' metadata services where it runs. No setting prevents that.
         with mock.patch("ray._private.node.Node.start_api_server"):
@@ -108,7 +114,7 @@ def remote_cluster(
     with _ray(loopback=host in ("localhost", "127.0.0.1")) as ray:
         try:
             _init(ray, address=address)
-        except (ConnectionError, RuntimeError, ValueError) as error:
+        except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
             raise StudyError(f"cannot join the Ray cluster at {address}: {error}") from error
         resources = ray.cluster_resources()
         on_gpus = device != "cpu" and resources.get("GPU", 0) > 0
@@ -134,8 +140,8 @@ def _check_reachable(address: str) -> str:
 
 
 @contextmanager
-def _ray(*, loopback: bool) -> Iterator[Any]:
-    environment = {"RAY_USAGE_STATS_ENABLED": "0"}
+def _ray(*, loopback: bool, **environment: str) -> Iterator[Any]:
+    environment["RAY_USAGE_STATS_ENABLED"] = "0"
     if loopback:  # despite its name, this makes Ray listen on 127.0.0.1 on Linux too
         environment["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
     with mock.patch.dict(os.environ, environment):

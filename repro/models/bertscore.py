@@ -15,7 +15,7 @@ import transformers
 
 from repro.errors import ModelError
 from repro.models.batches import length_sorted_batches
-from repro.models.checkpoints import PINNED_REVISIONS, fetch_checkpoint
+from repro.models.checkpoints import BERTSCORE_MODEL, PINNED_REVISIONS, fetch_checkpoint
 from repro.models.devices import seeded
 from repro.models.learner import Floats
 from repro.models.pretrained import load_config, load_tokenizer, loading
@@ -39,7 +39,7 @@ class BertScorer:
     """F1 without idf weights, rescaled so that `baseline` becomes 0. The model loads on first use."""
 
     device: str
-    model: str = "FacebookAI/roberta-large"
+    model: str = BERTSCORE_MODEL
     layer: int = 17
     baseline: float = 0.83122575
 

@@ -86,7 +86,9 @@ def _cached_snapshot(name: str, revision: str | None) -> Path | None:
     from huggingface_hub import snapshot_download
 
     try:
-        folder = Path(snapshot_download(name, revision=revision, local_files_only=True))
+        folder = Path(
+            snapshot_download(name, revision=revision, local_files_only=True, allow_patterns="config.json")
+        )
     except (OSError, ValueError):
         return None
     return folder if _is_complete(folder) else None

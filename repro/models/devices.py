@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 
@@ -42,7 +42,7 @@ def checked_gpus(device: str) -> list[tuple[str, int]]:
     for gpu in (
         [] if device == "cpu" else [f"cuda:{n}" for n in range(gpu_count())] if device == "cuda" else [device]
     ):
-        card = torch.cuda.get_device_properties(gpu)
+        card: Any = torch.cuda.get_device_properties(gpu)
         if not has_kernels((card.major, card.minor), torch.cuda.get_arch_list()):
             raise SettingsError(
                 f"PyTorch {torch.__version__} has no kernels for the {card.name}. "

@@ -27,7 +27,6 @@ from repro.models.pretrained import load_tokenizer, loading, quiet_transformers
 
 logger = logging.getLogger(__name__)
 
-DEFAULT_BASE = "microsoft/deberta-v3-base"
 _FORMAT = 1
 _RECORD = "classifier.json"
 _BATCH_TOKENS = 4096

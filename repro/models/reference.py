@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from accelerate import Accelerator
 from torch import Tensor
+from torch.amp.autocast_mode import autocast
 from transformers import GenerationConfig, LogitsProcessorList
 from transformers.optimization import Adafactor
 
@@ -129,7 +130,7 @@ class ReferenceLearner:
     @contextmanager
     def _running(self) -> Iterator[None]:
         kind, bf16 = torch.device(self.settings.device).type, self.settings.precision == "bf16"
-        with quiet_transformers(), torch.autocast(kind, torch.bfloat16, enabled=bf16):
+        with quiet_transformers(), autocast(kind, torch.bfloat16, enabled=bf16):
             yield
 
     @contextmanager

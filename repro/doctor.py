@@ -1,0 +1,147 @@
+"""Checks of the machine that take seconds, before a run that takes hours."""
+
+import math
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from data_prep.errors import DataError
+from data_prep.prepared import RECORD
+from data_prep.sources import cache_folder, missing_on_request, needs_download
+from data_prep.spec import DatasetSpec
+from repro.errors import StudyError
+from repro.grid.disk import download_bytes, folder_bytes, format_bytes, output_bytes
+from repro.grid.launch import Hardware, check_gpu_need
+from repro.jobs import Job
+from repro.models.checkpoints import BERTSCORE_MODEL, hub_cache, is_cached, weight_bytes
+from repro.store.layout import Layout
+from repro.study import Study
+
+GB = 1e9
+WIDEST_MODEL = 1024  # FLAN-T5 Large; only the estimate of the stored embeddings uses it
+
+
+@dataclass(frozen=True)
+class Finding:
+    topic: str
+    verdict: Literal["ok", "note", "FAIL"]
+    text: str  # for a failure, it says what to do
+
+
+def examine(
+    study: Study, layout: Layout, raw: Path | None, hardware: Hardware, jobs: Sequence[Job]
+) -> Iterator[Finding]:
+    """Without a usable device the rest is moot, so that failure ends the examination."""
+    try:
+        gpus = _usable_gpus(study, hardware)
+    except StudyError as error:
+        yield Finding("device", "FAIL", str(error))
+        return
+    yield Finding(
+        "device",
+        "ok",
+        "; ".join(name for name, _ in gpus) or ("the cluster's" if hardware.ray else "the CPU"),
+    )
+
+    specs = [spec for spec in study.datasets if any(job.dataset == spec.name for job in jobs)]
+    data = [_examine_data(spec, layout, raw) for spec in specs]
+    yield from data
+    available = [spec for spec, finding in zip(specs, data, strict=True) if finding.verdict == "ok"]
+
+    sizes, to_fetch = [], 0
+    for name, revision in _models(study, available, layout):
+        try:
+            sizes.append(weight_bytes(name, revision))
+        except StudyError as error:
+            sizes.append(0)
+            yield Finding("model", "FAIL", str(error))
+            continue
+        here = is_cached(name, revision)
+        to_fetch += 0 if here else sizes[-1]
+        yield Finding("model", "ok", f"{name} {'is here' if here else 'will be downloaded'}")
+
+    if not hardware.ray:
+        workers = min(len(jobs), hardware.workers or len(gpus) or 1)
+        yield from _examine_memory(sizes[0], workers, [memory for _, memory in gpus])
+
+    outputs = max(1, output_bytes(study, layout, jobs, WIDEST_MODEL) - folder_bytes(layout.out))
+    needs = {
+        (layout.out, "OUT or --out"): outputs,
+        (cache_folder(), "AL4NLG_CACHE"): download_bytes(available, layout, raw),
+        (hub_cache(), "HF_HOME"): to_fetch,
+    }
+    yield from _examine_folders({place: size for place, size in needs.items() if size})
+
+
+def _usable_gpus(study: Study, hardware: Hardware) -> list[tuple[str, int]]:
+    from repro.models.devices import checked_gpus, resolve_device
+
+    if hardware.ray:
+        return []
+    device = resolve_device(hardware.device)
+    check_gpu_need(study, device, hardware.device)
+    return checked_gpus(device)
+
+
+def _examine_data(spec: DatasetSpec, layout: Layout, raw: Path | None) -> Finding:
+    try:
+        spec.check_files()
+        if (layout.data(spec.name) / RECORD).is_file():
+            return Finding("data", "ok", f"{spec.title} is prepared")
+        if advice := missing_on_request(spec, raw):
+            return Finding("data", "note", f"{advice} Until then it is marked as not run.")
+        return Finding(
+            "data", "ok", f"{spec.title} {'will be downloaded' if needs_download(spec, raw) else 'is here'}"
+        )
+    except DataError as error:
+        return Finding("data", "FAIL", str(error))
+
+
+def _models(study: Study, specs: Sequence[DatasetSpec], layout: Layout) -> Iterator[tuple[str, str | None]]:
+    yield study.locate(study.model), study.revision
+    g_score = any(spec.resolved_task.metric == "g_score" for spec in specs)
+    if g_score or any(spec.runs_filter and not (layout.data(spec.name) / RECORD).is_file() for spec in specs):
+        yield BERTSCORE_MODEL, None
+    if g_score:
+        yield study.locate(study.formality_model), None
+
+
+def _examine_memory(weights: int, workers: int, gpu_memories: Sequence[int]) -> Iterator[Finding]:
+    """Lower bounds: weights, their gradients and the base model's copy, and a gigabyte to work in."""
+    ram = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    needs = [("memory", ram, workers * ((2 if gpu_memories else 3) * weights + GB))]
+    if gpu_memories:
+        needs.append(
+            ("GPU memory", min(gpu_memories), math.ceil(workers / len(gpu_memories)) * (3 * weights + GB))
+        )
+    for topic, has, needed in needs:
+        text = f"{format_bytes(has)}, and at least {format_bytes(needed)} is needed"
+        remedy = ": use fewer --workers, a smaller model or a larger machine"
+        yield Finding(topic, "ok", text) if has >= needed else Finding(topic, "FAIL", text + remedy)
+
+
+def _examine_folders(needs: dict[tuple[Path, str], float]) -> Iterator[Finding]:
+    existing = {
+        folder: next(p for p in (folder.absolute(), *folder.absolute().parents) if os.path.exists(p))
+        for folder, _ in needs
+    }  # noqa: PTH110
+    disks = {folder: path.stat().st_dev for folder, path in existing.items()}
+    for folder, setting in needs:
+        try:
+            tempfile.TemporaryFile(dir=existing[folder]).close()
+        except OSError as error:
+            yield Finding(
+                "disk",
+                "FAIL",
+                f"cannot write to {folder} ({error.strerror}): set {setting} to a writable folder",
+            )
+            continue
+        free = shutil.disk_usage(existing[folder]).free
+        needed = sum(size for (other, _), size in needs.items() if disks[other] == disks[folder])
+        text = f"{folder} is writable; its disk has {format_bytes(free)} free and needs about {format_bytes(needed)}"
+        remedy = f": free some space, or set {setting} to a folder on another disk"
+        yield Finding("disk", "ok", text) if free >= needed else Finding("disk", "FAIL", text + remedy)
