@@ -1,0 +1,40 @@
+"""A learner made of arrays, for tests of everything that stands above the engines."""
+
+import numpy as np
+
+from data_prep.tasks import Prompt
+from repro.models.learner import Output
+from repro.strategies.state import PoolState
+
+
+class ArrayLearner:
+    """A prompt's body is its row number. It copies its input, and notes each fit."""
+
+    batch_tokens = 1
+
+    def __init__(self, embeddings=None, entropies=None, samples=None):
+        self._embeddings, self._entropies, self._samples = embeddings, entropies, samples
+        self.fits = []
+
+    def fit(self, prompts, targets, seed):
+        self.fits.append((_rows(prompts), list(targets), seed))
+
+    def generate(self, prompts):
+        return [Output(prompt.body, False) for prompt in prompts]
+
+    def embed(self, prompts):
+        return self._embeddings[_rows(prompts)]
+
+    def entropies(self, prompts):
+        return np.asarray(self._entropies)[_rows(prompts)]
+
+    def dropout_samples(self, prompts, passes, seed):
+        return [self._samples[row] for row in _rows(prompts)]
+
+
+def state_of(learner, size, labeled=(), seed=0, **settings):
+    return PoolState(learner, [Prompt("", str(row), "") for row in range(size)], labeled, seed, **settings)
+
+
+def _rows(prompts):
+    return [int(prompt.body) for prompt in prompts]
