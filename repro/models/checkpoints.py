@@ -4,7 +4,7 @@ import hashlib
 import json
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
@@ -53,6 +53,9 @@ def fetch_checkpoint(name: str, revision: str | None = None) -> Checkpoint:
         return Checkpoint(name, _digest(folder), folder)
     revision = revision or PINNED_REVISIONS.get(name)
     folder = _cached_snapshot(name, revision) or _download(name, revision)
+    # Without this mark, Transformers 4.26 takes the cache for one of 2022 and prints a migration of 0 files.
+    with suppress(OSError), (hub_cache() / "version.txt").open("x") as mark:
+        mark.write("1")
     return Checkpoint(name, folder.name, folder)
 
 

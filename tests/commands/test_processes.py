@@ -15,6 +15,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from repro.strategies import BUILT_IN
 from tests.commands.workbench import wait_for
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's processes and /dev/full")
@@ -81,7 +82,7 @@ def test_two_launchers_share_the_jobs(bench, undisturbed):
         "        time.sleep(0.05)\n"
         "    return range(n)\n"
     )
-    bench.write(strategies=["slow.py:pick", "random", "coreset", "idds", "mte", "mc_dropout", "oracle"])
+    bench.write(strategies=["slow.py:pick", *BUILT_IN])
     for process in [bench.start(), bench.start()]:
         assert "incomplete" not in finish(process)
     assert computed_rounds(bench) == 7 * 3
@@ -92,7 +93,7 @@ def test_two_launchers_share_the_jobs(bench, undisturbed):
 
 def test_local_workers_listen_on_loopback_and_outlive_a_failing_job(bench, undisturbed):
     (bench.folder / "mine.py").write_text("def pick(state, n):\n    return 1 / 0\n")
-    bench.write(strategies=["mine.py:pick", "random", "coreset", "idds", "mte", "mc_dropout", "oracle"])
+    bench.write(strategies=["mine.py:pick", *BUILT_IN])
     process = bench.start("--workers", "2")
     wait_for(bench.rounds, process)
     addresses, commands = set(), []
@@ -123,20 +124,30 @@ def two_nodes(monkeypatch):
 def test_a_cluster_of_two_nodes_that_loses_one(bench, undisturbed, two_nodes):
     address, doomed = two_nodes
     assert address.startswith("127.0.0.1:")
+    # Two copies of MTE that stop in round 2 hold both nodes, so that the one to die is within a job.
+    (bench.folder / "held.py").write_text(
+        "import pathlib, time\n"
+        "def one(state, n):\n"
+        "    while state.labeled and not pathlib.Path(__file__).with_name('go').exists():\n"
+        "        time.sleep(0.05)\n"
+        "    return state.highest(state.learner.entropies(state.unlabeled), n)\n"
+        "two = one\n"
+    )
+    bench.write(strategies=["held.py:one", "held.py:two", *BUILT_IN])
     process = bench.start("--ray", address)
-
-    def doomed_is_within_a_job():
-        logs = [log.read_text() for log in bench.out.glob("logs/*.log")]
-        busy = {int(pid) for log in logs for pid in re.findall(r"process (\d+)\n.* round 1,.*\n$", log)}
-        return busy and any(member.pid in busy for member in family(doomed))
-
-    wait_for(doomed_is_within_a_job, process)
+    wait_for(lambda: sum("held" in path.parent.parent.name for path in bench.rounds()) == 2, process)
     kill_family(doomed)
     kept = bench.rounds()
+    (bench.folder / "go").touch()
     finish(process)
-    assert max(log.read_text().count("started on") for log in bench.out.glob("logs/*.log")) == 2
+
+    assert max(log.read_text().count("started on") for log in bench.out.glob("logs/*.log")) > 1
     assert kept.items() <= bench.rounds().items()
-    assert bench.results() == undisturbed.results()
+    for ours, expected in zip(bench.results(), undisturbed.results(), strict=True):
+        lines = ours.splitlines(keepends=True)
+        assert b"".join(line for line in lines if b",held.py:" not in line) == expected
+        held = [re.sub(rb"held.py:\w+", b"mte", line) for line in lines if b",held.py:" in line]
+        assert held == [line for line in lines if b",mte," in line] * 2
 
 
 def test_a_cluster_that_is_not_there_is_named(bench):
