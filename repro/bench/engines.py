@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from operator import methodcaller
 from statistics import median
 from typing import Any
 
@@ -31,11 +32,9 @@ class Race:
     best_batches: dict[str, int] = field(default_factory=dict)  # the baseline's, by row
 
     def generation(self, length: str, inputs: Inputs) -> Comparison:
-        prompts = inputs.prompts
-        seconds, outputs, baseline = self._race(length, prompts, lambda engine: engine.generate(prompts))
-        other = self.ctranslate2 and self._tune(
-            length, self.ctranslate2, prompts, lambda e: e.generate(prompts)
-        )
+        prompts, generate = inputs.prompts, methodcaller("generate", inputs.prompts)
+        seconds, outputs, baseline = self._race(length, prompts, generate)
+        other = self._tune(length, self.ctranslate2, prompts, generate) if self.ctranslate2 else None
         operations = self.operations.generation(prompts, [output.text for output in outputs])
         return Comparison(
             f"greedy generation, {len(prompts)} {length} prompts", seconds, operations, baseline, other

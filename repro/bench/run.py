@@ -73,8 +73,9 @@ def _warmed_up(
             other = CTranslate2(checkpoint, settings, scratch / "ctranslate2")
         else:
             log.warning("CTranslate2 is not installed, so its columns stay empty: install al4nlg[bench]")
-    for engine in filter(None, (fast, baseline, other)):
-        engine.generate(few.prompts)
+    for engine in (fast, baseline, other):
+        if engine:
+            engine.generate(few.prompts)
     return Race(fast, baseline, other, Operations(load_config(checkpoint), fast.codec))
 
 

@@ -20,6 +20,7 @@ from repro.bench.timing import Tuned, best_batch
 from repro.metrics.bleu_variance import bleu_variances
 from repro.models.bench.random_t5 import random_t5
 from repro.models.bench.rivals import CTranslate2, PlainTransformers
+from repro.models.fast.adafactor import Adafactor
 from repro.models.fast.learner import FastLearner
 from repro.models.fast.model import T5
 from repro.models.learner import EngineSettings
@@ -47,8 +48,15 @@ runpy.run_module("repro.bench", run_name="__main__")
     assert all(line.endswith(" s") for line in done.stderr.splitlines())
 
 
-def test_nothing_is_timed_if_the_engines_disagree(monkeypatch):
-    monkeypatch.setattr(T5, "logits", lambda self, x: self.matrices["head"][0](x * 1.01))
+@pytest.mark.parametrize(
+    "fault",
+    [
+        (T5, "logits", lambda self, x: self.matrices["head"][0](x * 1.01)),
+        (Adafactor, "_update_vectors", lambda *_: None),
+    ],
+)
+def test_nothing_is_timed_if_the_engines_disagree(monkeypatch, fault):
+    monkeypatch.setattr(*fault)
     result = CliRunner().invoke(bench, TINY)
     assert (result.exit_code, works(result.output)) == (1, [])
     assert "the engines disagree" in result.output

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import transformers
 
+from repro.models.bench.agreement import compare_engines
 from repro.models.checkpoints import fetch_checkpoint
 from repro.models.fast.learner import FastLearner
 from repro.models.fast.weights import pair_up
@@ -88,11 +89,5 @@ def test_mt5(tmp_path, tied):
 
 def test_flan_t5_small(flan_t5_small):
     texts = ["A heron stands in the shallow river.", "Two trains wait at the station in the rain.", "Hello."]
-    fast, reference = engines(flan_t5_small, replace(SETTINGS, training=Training(epochs=2)))
-    assert_same_predictions(fast, reference, prompts_of(texts))
-    fast.architecture = replace(fast.architecture, dropout_rate=0.0)
-    reference.model.train = lambda *_: None
-    for learner in (fast, reference):
-        learner.fit(prompts_of(texts), texts[::-1], seed=0)
-    assert distance(fast, fast.base) > 5e-5
-    assert distance(fast, reference.model) < 1e-5
+    settings = replace(SETTINGS, training=Training(epochs=2))
+    compare_engines(flan_t5_small, settings, prompts_of(texts), texts[::-1]).check()

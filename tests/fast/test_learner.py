@@ -128,7 +128,7 @@ def test_flan_t5_larges_batch_leaves_room_on_the_card(dtype, memory):
     size = torch.finfo(dtype).bits // 8
     model, cache = 783e6 * (4 + 2 * (size == 2)), sizes.batch_tokens * 24 * 2 * 1024 * size
     attention = sizes.encoder_tokens * 16 * 512 * size * 5  # bias, scores, softmax, mask and their product
-    assert 0.25 * memory < cache < 0.8 * memory - model - attention
+    assert 0.2 * memory < cache < 0.8 * memory - model - attention
 
 
 @pytest.mark.parametrize("vocabulary", [131, 384])

@@ -23,19 +23,23 @@ BF16_ERROR = 0.1  # of an embedding's length; rounding stays far below it, and a
 class Agreement:
     """The largest differences between the engines in fp32."""
 
-    outputs: int
+    outputs: int  # how many differ
     entropies: float
     embeddings: float
-    weights: float  # after fine-tuning with dropout off
+    weights: int  # how many are more than 1e-5 apart after fine-tuning with dropout off
+    worst_parameter: float  # the largest share of those in any one parameter
 
     def check(self) -> None:
-        if self.outputs or not (self.entropies < 1e-4 and self.embeddings < 1e-4 and self.weights < 1e-5):
+        # Adafactor's first step moves a norm's weight by the whole rate, however small its gradient.
+        # Where that is nearly zero, rounding picks the direction, so a few such weights may differ.
+        close = self.entropies < 1e-4 and self.embeddings < 1e-4 and self.worst_parameter < 0.01
+        if self.outputs or not close:
             raise ModelError(f"the engines disagree, so nothing was timed: {self}")
 
     def __str__(self) -> str:
         return (
-            f"{self.outputs} outputs differ; entropies differ by {self.entropies:.0e}, "
-            f"embeddings by {self.embeddings:.0e} and fine-tuned weights by {self.weights:.0e}"
+            f"{self.outputs} outputs differ; entropies by at most {self.entropies:.0e} and embeddings by "
+            f"{self.embeddings:.0e}; after fine-tuning, {self.weights} weights differ by more than 1e-5"
         )
 
 
@@ -58,13 +62,16 @@ def compare_engines(
         if not error < BF16_ERROR * np.linalg.norm(embeddings):
             raise ModelError("the fast engine's bf16 embeddings are far from fp32's, so nothing was timed")
     our_outputs, our_entropies, our_embeddings = _predict_then_fit(fast, prompts, targets)
+    apart = [
+        (int((ours.cpu() - theirs).abs().gt(1e-5).sum()), ours.numel())
+        for ours, theirs in pair_up(tuned, fast.weights)
+    ]
     return Agreement(
         outputs=sum(ours != theirs for ours, theirs in zip(our_outputs, outputs, strict=True)),
         entropies=float(np.abs(our_entropies - entropies).max()),
         embeddings=float(np.abs(our_embeddings - embeddings).max()),
-        weights=max(
-            float((ours.cpu() - theirs).abs().max()) for ours, theirs in pair_up(tuned, fast.weights)
-        ),
+        weights=sum(count for count, _ in apart),
+        worst_parameter=max(count / size for count, size in apart),
     )
 
 

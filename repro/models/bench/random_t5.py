@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
-from tokenizers import Tokenizer, models, pre_tokenizers, processors
+from tokenizers import Tokenizer, models, pre_tokenizers, processors  # type: ignore[import-untyped, unused-ignore]
 
 from repro.models.checkpoints import Checkpoint
 from repro.models.devices import seeded

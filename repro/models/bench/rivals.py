@@ -1,11 +1,14 @@
 """What the fast engine is timed against. Each rival has a `batch_tokens` for the benchmark to tune."""
 
 from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 import torch
 
 from data_prep.tasks import Prompt
+from repro.models.bench.translator import translate
 from repro.models.checkpoints import Checkpoint
 from repro.models.learner import EngineSettings
 from repro.models.pretrained import load_generator, quiet_transformers
@@ -34,24 +37,16 @@ class CTranslate2:
                 return load_generator(checkpoint)  # its own call has arguments that Transformers 4.26 lacks
 
         with quiet_transformers():
-            folder = Converter(str(checkpoint.folder)).convert(str(scratch))
-        self.translator = ctranslate2.Translator(
-            folder, compute_type="float32", intra_threads=torch.get_num_threads()
-        )
+            self.folder = Converter(str(checkpoint.folder)).convert(str(scratch))
+        self.process = ProcessPoolExecutor(1, get_context("spawn"))
         self.codec, self.limit = Codec(checkpoint, settings.max_input_tokens), settings.max_new_tokens
-        self.batch_tokens = 4096
+        self.batch_tokens = 8192
 
     def generate(self, prompts: Sequence[Prompt]) -> list[str]:
-        tokenizer = self.codec.tokenizer
-        results = self.translator.translate_batch(
-            [tokenizer.convert_ids_to_tokens(ids) for ids in self.codec.encode_prompts(prompts)],
-            max_batch_size=self.batch_tokens,
-            batch_type="tokens",
-            beam_size=1,
-            min_decoding_length=0,
-            max_decoding_length=self.limit,
-        )
-        return self.codec.decode([tokenizer.convert_tokens_to_ids(one.hypotheses[0]) for one in results])
+        tokenizer, threads = self.codec.tokenizer, torch.get_num_threads()
+        tokens = [tokenizer.convert_ids_to_tokens(ids) for ids in self.codec.encode_prompts(prompts)]
+        outputs = self.process.submit(translate, self.folder, threads, tokens, self.batch_tokens, self.limit)
+        return self.codec.decode([tokenizer.convert_tokens_to_ids(output) for output in outputs.result()])
 
 
 def is_out_of_memory(error: Exception) -> bool:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from repro.errors import ModelError
@@ -83,7 +84,7 @@ class Decoder:
         self.position += 1
         return x
 
-    def drop_rows(self, finished: np.ndarray) -> np.ndarray:
+    def drop_rows(self, finished: NDArray[np.bool_]) -> NDArray[np.int64]:
         """Fill the gaps from the end, which moves few rows. Return the old place of each row that is left."""
         kept = np.arange(np.count_nonzero(~finished))
         gaps = np.flatnonzero(finished[: len(kept)])
@@ -141,4 +142,4 @@ def encoder_states(model: T5, prompts: Sequence[TokenIds]) -> Tensor:
     """[rows, longest, width], with zeros for padding."""
     packing = pack(prompts, model.device)
     states = model.encode(model.embed(send(np.concatenate(prompts), model.device)), packing)
-    return packing.pad(states).mul_((packing.mask == 0)[..., None])
+    return packing.pad(states).mul_(packing.mask.eq(0).unsqueeze(-1))

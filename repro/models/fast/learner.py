@@ -105,7 +105,7 @@ class FastLearner:
         limit, outputs = self.settings.max_new_tokens, dict[int, Decoded]()
         with memory_limited_by("batch_tokens", self.batch_tokens):
             model = self._model(drop)
-            for rows in length_sorted_batches([len(ids) + limit for ids in inputs], self.batch_tokens):
+            for rows in self.sizes.batches([len(ids) for ids in inputs], limit):
                 batch = [inputs[row] for row in rows]
                 decoded = greedy(model, batch, self.stops, limit, self.sizes, with_entropy=with_entropy)
                 outputs.update(zip(rows, decoded, strict=True))

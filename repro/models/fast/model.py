@@ -73,7 +73,7 @@ class T5:
         return self.drop(self._norm(x, self.weights[f"{side}.final_norm"][0, 0]))
 
     def logits(self, x: Tensor) -> Tensor:
-        return self.matrices["head"][0](x * self.architecture.output_scale)
+        return self.matrices["head"][0](x.mul(self.architecture.output_scale))
 
     def position_bias(self, side: Side, length: int) -> Tensor:
         """[heads, queries, keys]. The decoder's is causal."""
@@ -133,4 +133,4 @@ def _bucket(distance: Tensor, buckets: int, max_distance: int) -> Tensor:
     exact = buckets // 2
     growth = torch.log(distance.clamp(min=exact).float() / exact) / math.log(max_distance / exact)
     far = (exact + (growth * (buckets - exact)).long()).clamp(max=buckets - 1)
-    return torch.where(distance < exact, distance, far)
+    return torch.where(distance.lt(exact), distance, far)

@@ -34,8 +34,7 @@ def product(x: Tensor, weight: Tensor) -> Tensor:
 
 def _onednn(left: Tensor, right: Tensor) -> Tensor:
     # PyTorch 2.0 insists on an activation here, and a leaky ReLU of slope 1 is none.
-    result: Tensor = torch.ops.mkldnn._linear_pointwise(left, right, None, "leaky_relu", [1.0], "")
-    return result
+    return torch.ops.mkldnn._linear_pointwise(left, right, None, "leaky_relu", [1.0], "")
 
 
 def _has_onednn() -> bool:
@@ -52,7 +51,7 @@ class _Trained(torch.autograd.Function):
         return product(x, weight).detach()
 
     @staticmethod
-    def backward(context: Any, upstream: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
+    def backward(context: Any, upstream: Tensor) -> tuple[Tensor, None, None]:
         (x,), (weight, gradient) = context.saved_tensors, context.matrix
         torch.mm(upstream.T, x, out=gradient)
         return torch.mm(upstream, weight, out=torch.empty_like(x)), None, None

@@ -1,21 +1,28 @@
 """How much goes through the model at once."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
 
+from repro.models.batches import length_sorted_batches
 from repro.models.fast.weights import Weights
 
+_PROMPT_DISCOUNT = 8  # a prompt's token takes little memory, because it has no keys and values
 _CPU_CACHE_BYTES = 2 << 30
 _GPU_CACHE_SHARE = 0.4  # of the memory that the weights leave
 
 
 @dataclass(frozen=True)
 class Sizes:
-    batch_tokens: int  # rows decoded together x (the longest prompt + max_new_tokens)
+    batch_tokens: int  # rows decoded together x (max_new_tokens + an eighth of the longest prompt)
     encoder_tokens: int  # the encoder takes a batch in pieces of this many tokens
     band_tokens: int  # the decoder attends to this many of them at a time
     head_rows: int  # and the head in pieces of this many rows
+
+    def batches(self, lengths: Sequence[int], max_new_tokens: int) -> Iterator[list[int]]:
+        rows = [length + _PROMPT_DISCOUNT * max_new_tokens for length in lengths]
+        return length_sorted_batches(rows, _PROMPT_DISCOUNT * self.batch_tokens)
 
 
 def choose_sizes(weights: Weights, dtype: torch.dtype, requested: int | None) -> Sizes:
@@ -28,7 +35,7 @@ def choose_sizes(weights: Weights, dtype: torch.dtype, requested: int | None) ->
 def sizes_for(weights: Weights, dtype: torch.dtype, gpu_memory: int | None, requested: int | None) -> Sizes:
     layers, _, inner, width = weights["decoder.qkv"].shape
     itemsize = torch.finfo(dtype).bits // 8
-    token_bytes = (2 * layers * inner + width) * itemsize  # its keys and values, and an encoder state
+    token_bytes = (2 * layers * inner + _PROMPT_DISCOUNT * width) * itemsize  # keys, values, encoder states
     if gpu_memory is None:  # small pieces stay in the processor's cache
         tokens = requested or _round(_CPU_CACHE_BYTES / token_bytes)
         return Sizes(tokens, encoder_tokens=min(tokens, 1024), band_tokens=2048, head_rows=128)
