@@ -25,7 +25,7 @@ class Member:
 
     @property
     def path(self) -> Path:
-        return self.file / self.inner if self.inner else self.file
+        return self.file / _slashed(self.inner) if self.inner else self.file
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
@@ -67,13 +67,14 @@ def in_archive(archive: Path, parts: tuple[Part, ...]) -> dict[Part, Member]:
     except zipfile.BadZipFile as error:
         raise DataError(f"{archive} is not a zip archive, or only a part of one") from error
     for entry in entries:
-        path = PurePosixPath(entry.filename.replace("\\", "/"))
-        if path.is_absolute() or ".." in path.parts:
+        path = PurePosixPath(_slashed(entry.filename))
+        # Some file-sharing sites list the archive's own root, as "/".
+        if (path.is_absolute() and path.name) or ".." in path.parts:
             raise DataError(f"{archive} is refused: its member {entry.filename!r} points outside it")
         if entry.flag_bits & 1:
             raise DataError(f"{archive} has a password; unpack it and give the folder instead")
     names = sorted((entry.filename for entry in entries if "__MACOSX" not in entry.filename), key=len)
-    found = {part: [name for name in names if f"/{name}".endswith(f"/{part.name}")] for part in parts}
+    found = {part: [n for n in names if f"/{_slashed(n)}".endswith(f"/{part.name}")] for part in parts}
     return {part: Member(archive, matches[0]) for part, matches in found.items() if matches}
 
 
@@ -87,3 +88,8 @@ def in_folder(folder: Path, parts: tuple[Part, ...]) -> dict[Part, Member]:
         if path := next(filter(Path.is_file, paths), None):
             found[part] = Member(path)
     return found
+
+
+def _slashed(name: str) -> str:
+    """Some Windows programs separate an archive's folders with backslashes."""
+    return name.replace("\\", "/")

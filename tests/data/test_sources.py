@@ -104,6 +104,17 @@ def test_an_archive_with_a_hostile_path_is_refused(path, make, upstream, tmp_pat
     assert not [*cache_folder().parent.rglob("escaped"), *tmp_path.rglob("escaped")]
 
 
+@pytest.mark.parametrize(("root", "separator"), [({"/": ""}, "/"), ({}, "\\")])
+def test_an_archive_packed_by_another_program_gives_the_same_examples(root, separator, make, tmp_path):
+    raw = write_releases(tmp_path / "raw")
+    usual, path = make("gyafc_em", raw=raw), raw / "gyafc/GYAFC_Corpus.zip"
+    with zipfile.ZipFile(path) as archive:
+        members = {name.replace("/", separator): archive.read(name) for name in archive.namelist()}
+    path.write_bytes(zipped(root | members))
+    repacked = make("gyafc_em", raw=raw)
+    assert (repacked.train, repacked.test) == (usual.train, usual.test)
+
+
 @pytest.mark.parametrize("name", NINE)
 def test_releases_under_raw_need_no_server(name, make, upstream, tmp_path):
     assert make(name, raw=write_releases(tmp_path / "raw")).record.upstream
