@@ -9,6 +9,8 @@ from decimal import Decimal
 
 EXCEL_CELL_LIMIT = 32_767  # UTF-16 units
 CUT_MARK = " [cut to fit this cell]"
+# What Excel, Google Sheets and LibreOffice save in place of a formula that failed.
+SHOWN_ERROR = re.compile(r"#(?:N/A|NAME\?|(?:VALUE|REF|DIV/0|NUM|NULL|SPILL|CALC|ERROR)!)|Err:5\d\d")
 
 _FORMULA = re.compile(r"'*[=+\-@\t\r\n]")  # spreadsheets turn a CR into an LF
 _HALF_CHARACTER = re.compile("[\ud800-\udfff]")  # JSON can hold an emoji cut in two; UTF-8 cannot

@@ -56,7 +56,8 @@ class Layout:
             return ""
         texts = set(self._texts(row, column))
         if len(texts) > 1:
-            raise self.error(row, column, f"is a list of {len(texts)} texts, where one is needed")
+            advice = f"the name {self.header[column] + '.0'!r} takes the first"
+            raise self.error(row, column, f"is a list of {len(texts)} texts, where one is needed; {advice}")
         return texts.pop() if texts else ""
 
     def references(self, row: Row) -> tuple[str, ...]:

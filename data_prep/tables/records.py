@@ -4,7 +4,6 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -125,7 +124,9 @@ def _table(name: str, records: Iterable[Record], names: Sequence[str]) -> Table:
 
 
 def _nested(record: Any, path: str) -> Any:
-    """The value at a path such as "answers.text"."""
-    return reduce(
-        lambda part, key: part.get(key) if isinstance(part, dict) else None, path.split("."), record
-    )
+    """The value at a path such as "answers.text" or "answers.text.0"."""
+    for key in path.split("."):
+        if isinstance(record, list):
+            record = {str(position): item for position, item in enumerate(record)}
+        record = record.get(key) if isinstance(record, dict) else None
+    return record

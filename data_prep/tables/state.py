@@ -8,7 +8,7 @@ from pathlib import Path
 
 from data_prep.errors import DataError
 from data_prep.examples import Example
-from data_prep.tables.cells import CUT_MARK
+from data_prep.tables.cells import CUT_MARK, SHOWN_ERROR
 from data_prep.tables.columns import (
     TARGETS,
     Columns,
@@ -46,6 +46,7 @@ def read_labeling_state(pool: Path, labeled: Sequence[Path], task: Task, columns
     layout = find_layout(table, task, names)
     if table.find(SCORE) is not None:
         layout = replace(layout, targets=_label_columns(table, layout))
+    _check_labels(table, layout)
     rows = _usable_rows(table, layout)
     examples = list(identified(rows, layout))
 
@@ -90,6 +91,16 @@ def _label_columns(table: Table, layout: Layout) -> tuple[int, ...]:
     return tuple(column for column in columns if column not in layout.fields)
 
 
+def _check_labels(table: Table, layout: Layout) -> None:
+    """Such a label would be trained on, and its row never offered again."""
+    for row in table.rows:
+        if shown := next(filter(SHOWN_ERROR.fullmatch, layout.references(row)), None):
+            raise DataError(
+                f"{row.place}: the label is the formula error {shown}; "
+                "empty the cell, or format it as text and retype it"
+            )
+
+
 def _labels(path: Path, task: Task, names: Names, index: PoolIndex) -> list[Match]:
     if path.suffix.lower() == ".jsonl" and path.is_file() and not path.stat().st_size:
         return []  # a sheet without rows
@@ -98,6 +109,7 @@ def _labels(path: Path, task: Task, names: Names, index: PoolIndex) -> list[Matc
     layout = replace(layout, targets=_label_columns(table, layout))
     if not layout.targets:
         raise missing_column(table.name, names.get("target", TARGETS)[0], table.header)
+    _check_labels(table, layout)
 
     rows = [
         row for row in table.rows if layout.references(row) or all(layout.text(row, x) for x in layout.fields)
@@ -106,10 +118,6 @@ def _labels(path: Path, task: Task, names: Names, index: PoolIndex) -> list[Matc
     for row, match in zip(rows, index.match(table.name, [layout.example(row) for row in rows]), strict=True):
         if not match.example.references:
             continue
-        if "#NAME?" in match.example.references:
-            raise DataError(
-                f"{row.place}: the label is the formula error #NAME?; format it as text and retype it"
-            )
         if match.example.input.endswith(CUT_MARK):
             raise layout.error(
                 row, layout.fields[0], "was cut to fit a spreadsheet; put its row back in the pool"

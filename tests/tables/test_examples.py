@@ -158,6 +158,15 @@ def test_nested_answers_keep_their_place_in_a_tidied_context(tmp_path):
     assert (example.input, example.answer, example.answer_start) == ("Rome\nRome", "Rome", 5)
 
 
+def test_a_position_picks_one_of_several_answers(tmp_path):
+    answers = {"text": ["Rome", "in Rome"], "answer_start": [9, 6]}
+    path = save(tmp_path / "t.jsonl", [["context", "answers", "q"], ["Rome, in Rome", answers, "Where?"]])
+    with pytest.raises(DataError, match=r"'answers\.text\.0' takes the first"):
+        read(path, QUESTIONS, answer="answers.text", target="q")
+    [first] = read(path, QUESTIONS, answer="answers.text.0", answer_start="answers.answer_start", target="q")
+    assert (first.answer, first.answer_start) == ("Rome", 9)
+
+
 def test_generated_ids_and_repeated_inputs_ignore_the_order(tmp_path):
     rows = [["a", "y"], ["b", "z"], ["a", "x"], ["a", "y"]]
     first = read(save(tmp_path / "1.csv", [["input", "target"], *rows]))

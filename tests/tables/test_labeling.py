@@ -179,3 +179,13 @@ def test_labels_that_cannot_be_used_are_not_dropped(tmp_path, rows, message):
     pool = save(tmp_path / "pool.csv", [["input"], [A]])
     with pytest.raises(DataError, match=message):
         read_labeling_state(pool, [save(tmp_path / "done.csv", rows)], SUMMARY, {})
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+@pytest.mark.parametrize("shown", ["#N/A", "#VALUE!", "#REF!", "#ERROR!", "Err:509"])
+def test_a_failed_formula_is_no_label_in_a_sheet_or_in_the_pool(tmp_path, suffix, shown):
+    pool = save(tmp_path / "pool.csv", [["input"], [A], [B]])
+    done = save(tmp_path / f"done.{suffix}", [["input", "target"], [A, f"It shows {shown}"], [B, shown]])
+    for files in ((pool, [done]), (done, [])):
+        with pytest.raises(DataError, match=f" 3: the label is the formula error {shown}"):
+            read_labeling_state(*files, SUMMARY, {})
