@@ -2,12 +2,15 @@
 
 import json
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import BaseModel, ValidationError, field_validator
+from pydantic import AfterValidator, BaseModel, ValidationError, field_validator
 
 from paper_figures.errors import ResultsError
 
 FORMAT = 1
+
+Name = Annotated[str, AfterValidator(lambda name: name.strip())]  # as it is read from the CSV files
 
 
 class Versioned(BaseModel):
@@ -46,8 +49,8 @@ class Record(Versioned):
 
 
 class DatasetEntry(BaseModel):
-    name: str
-    title: str
+    name: Name
+    title: Name
     task: str
     metric: str
     prompt: str
@@ -57,7 +60,7 @@ class DatasetEntry(BaseModel):
 class Settings(BaseModel):
     name: str
     model: str
-    strategies: list[str]
+    strategies: list[Name]
     schedule: list[int]
     repetitions: int
     pool_size: int

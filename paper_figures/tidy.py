@@ -3,6 +3,7 @@
 import csv
 import io
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
@@ -12,11 +13,14 @@ from paper_figures.errors import MissingResultsError, ResultsError
 
 Parser = Callable[[str], str | int | float]
 
+# A spreadsheet would run such text, so it stands behind an apostrophe: one more than it has of its own.
+_FORMULA = re.compile(r"'*[=+\-@\t\r\n]")
+
 
 def text(cell: str) -> str:
     if not cell:
         raise ValueError("a name")
-    return cell
+    return cell.removeprefix("'") if _FORMULA.match(cell) else cell
 
 
 def number(cell: str) -> float:
@@ -104,8 +108,7 @@ def to_csv(table: pd.DataFrame) -> bytes:
 
 def _cell(value: object) -> str:
     if isinstance(value, str):
-        # A spreadsheet would run such a name as a formula.
-        return f"'{value}" if value.startswith(("=", "+", "-", "@")) else value
+        return f"'{value}" if _FORMULA.match(value) else value
     if isinstance(value, float):
         # Rounding twice keeps the last bits, in which library versions differ, from deciding a tie.
         return "" if math.isnan(value) else f"{float(f'{value:.12g}') + 0.0:.8g}"

@@ -1,9 +1,11 @@
 import json
 
+import pandas as pd
 import pytest
 
 from paper_figures.errors import ResultsError
 from paper_figures.results import read_results, read_scores
+from paper_figures.tidy import to_csv
 from tests.figures.made_up import NINE, make, scores_alone
 
 HEADER = "dataset,strategy,repetition,round,labeled,metric,score\n"
@@ -96,3 +98,19 @@ def test_scores_alone_imply_the_plan(tmp_path):
     assert results.compared == ["mte", "z.py:f"]
     assert results.stamp == "Study and model unknown (no study.json); 2 repetitions."
     assert not results.shortfall
+
+
+def test_space_around_a_name_makes_no_second_dataset_or_strategy(tmp_path):
+    results = read_results(make(tmp_path, {"b ": ("b ", "paraphrase", "ibleu")}, ("random", " z.py:f")))
+    assert [dataset.name for dataset in results.datasets] == ["b"]
+    assert results.strategies == ("random", "z.py:f")
+    assert not results.shortfall
+
+
+def test_names_that_begin_like_a_formula_are_disarmed_and_read_back(tmp_path):
+    names = ["=a", "+b", "-c", "@d", "\t=e", "'=a", "'tis"]
+    rows = [(name, name, 0, 0, 0, "chrf", 1.0) for name in names]
+    content = to_csv(pd.DataFrame(rows, columns=HEADER.strip().split(",")))
+    assert all(line.startswith(b"'") for line in content.splitlines()[1:])
+    scores = read_scores(saved(tmp_path, content))
+    assert list(scores["dataset"]) == list(scores["strategy"]) == names
