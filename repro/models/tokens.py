@@ -95,8 +95,8 @@ class Codec:
             prompt.text, add_special_tokens=not self.chat, return_offsets_mapping=True, verbose=False
         )
         ids: TokenIds = encoding.input_ids
-        body = _tokens_in(encoding, len(prompt.before), (0, len(prompt.body)))
-        keep = _tokens_in(encoding, len(prompt.before), prompt.keep) or range(body.start, body.start)
+        body = _tokens_in(encoding, prompt, (0, len(prompt.body)))
+        keep = _tokens_in(encoding, prompt, prompt.keep) or range(body.start, body.start)
         room = max(self.max_input_tokens - (len(ids) - len(body)), len(keep))
         if room < 1:
             raise ModelError(
@@ -107,10 +107,9 @@ class Codec:
         return ids[: body.start] + ids[start : start + room] + ids[body.stop :]
 
 
-def _tokens_in(encoding: Any, offset: int, span: tuple[int, int]) -> range:
-    """The positions of the tokens that overlap a span of characters."""
-    start, end = offset + span[0], offset + span[1]
-    found = [
-        i for i, (left, right) in enumerate(encoding.offset_mapping) if max(left, start) < min(right, end)
-    ]
-    return range(found[0], found[-1] + 1) if found else range(0)
+def _tokens_in(encoding: Any, prompt: Prompt, span: tuple[int, int]) -> range:
+    """The positions of the tokens that overlap a span of the body."""
+    # The space before it counts too: the two stacks put a token for that space on either side of it.
+    start, end = len((prompt.before + prompt.body[: span[0]]).rstrip()), len(prompt.before) + span[1]
+    found = [i for i, (left, right) in enumerate(encoding.offset_mapping) if right > start and left < end]
+    return range(found[0], found[-1] + 1) if found and span[1] > span[0] else range(0)
