@@ -5,7 +5,8 @@ from pathlib import Path
 
 from data_prep.errors import DataError
 from repro.errors import StudyError
-from repro.grid.launch import Hardware, RunSummary, run_study
+from repro.grid.hardware import Hardware
+from repro.grid.launch import RunSummary, run_study
 from repro.jobs import Part
 from repro.labeling import Selected, select
 from repro.store.tables import ScoreRow, read_scores
@@ -37,7 +38,11 @@ def run(
         Path(out),
         Path(raw) if raw else None,
         Hardware(device, workers, threads, ray),
-        Part(datasets, strategies, repetitions),
+        Part(_names(datasets), _names(strategies), repetitions),
     )
     summary.raise_for_failures()
     return summary
+
+
+def _names(names: Collection[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)

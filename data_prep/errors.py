@@ -5,5 +5,9 @@ class DataError(Exception):
     """A file or dataset cannot be used; the message names it and the cause."""
 
 
+class DownloadFailedError(DataError):
+    """An upstream file could not be fetched. The other datasets can still run."""
+
+
 class CorpusOnRequestError(DataError):
     """A corpus that cannot be downloaded has not been supplied. The other datasets can still run."""

@@ -22,20 +22,29 @@ log = logging.getLogger(__name__)
 
 
 def prepare(
-    spec: DatasetSpec, folder: Path, *, test_size: int, raw: Path | None, score_clusters: ClusterScorer
+    spec: DatasetSpec,
+    folder: Path,
+    *,
+    test_size: int,
+    raw: Path | None,
+    score_clusters: ClusterScorer,
+    replace: bool = False,
 ) -> DatasetRecord:
-    """Make what `folder` lacks. The caller keeps other processes out of it."""
+    """Make what `folder` lacks. The caller keeps other processes out of it.
+
+    Data that was prepared with other settings is an error, unless `replace` says that nothing rests on it.
+    """
     spec.check_files()
     record = read_record(folder)
-    if record is None:
-        contents = _read(spec, raw, score_clusters)
-        return _write(spec, folder, contents, test_size)
-    if changed := difference(record, spec, test_size, raw):
+    changed = record and difference(record, spec, test_size, raw)
+    if record is None or (changed and replace):
+        return _write(spec, folder, _read(spec, raw, score_clusters), test_size)
+    if changed:
         raise DataError(
             f"{folder} holds {spec.title} as it was prepared before, but {changed}. "
             "Undo the change, or choose another output folder."
         )
-    hashes = record.sha256 | ({KEPT_IDS: record.kept_ids_sha256} if record.kept_ids_sha256 else {})
+    hashes = record.file_hashes
     if missing := {name: sha256 for name, sha256 in hashes.items() if not (folder / name).is_file()}:
         if KEPT_IDS in hashes and KEPT_IDS not in missing:
             spec = spec.model_copy(update={"kept_ids": folder / KEPT_IDS})
@@ -74,6 +83,7 @@ def _kept_ids(contents: Contents) -> str:
 
 def _write(spec: DatasetSpec, folder: Path, contents: Contents, test_size: int) -> DatasetRecord:
     corpus, splits = spec.corpus, _split(spec, contents, test_size)
+    (folder / RECORD).unlink(missing_ok=True)
     for name, examples in splits.items():
         write_examples(folder / name, examples)
     record = DatasetRecord(

@@ -44,6 +44,10 @@ class DatasetRecord(BaseModel):
     kept_ids_sha256: str | None = None
     settings: dict[str, Any] = {}  # those that shape the examples
 
+    @property
+    def file_hashes(self) -> dict[str, str]:
+        return self.sha256 | ({KEPT_IDS: self.kept_ids_sha256} if self.kept_ids_sha256 else {})
+
 
 @dataclass(frozen=True)
 class PreparedDataset:

@@ -9,7 +9,7 @@ from data_prep import hashing
 from data_prep.cache import cache_folder
 from data_prep.corpora import Corpus, Part, Release, Split
 from data_prep.download import DownloadError, download, mirrored
-from data_prep.errors import CorpusOnRequestError, DataError
+from data_prep.errors import CorpusOnRequestError, DataError, DownloadFailedError
 from data_prep.members import Member, in_archive, in_folder
 from data_prep.prepared import SourceRecord
 from data_prep.spec import DatasetSpec
@@ -129,7 +129,7 @@ def _fetched(corpus: Corpus, release: Release, raw: Path | None) -> dict[Part, M
     try:
         download(release.address, _cached(corpus) / release.name, _published(corpus, release))
     except DownloadError as error:
-        raise DataError(
+        raise DownloadFailedError(
             f"{corpus.title}: could not download {mirrored(release.address)}: {error}. "
             f"Fetch it another way and {_where_to_put(corpus, release, raw)}"
         ) from error

@@ -77,11 +77,6 @@ class DatasetSpec(BaseModel):
     def runs_filter(self) -> bool:
         return bool(self.corpus and self.corpus.filtered and self.filter and self.kept_ids is None)
 
-    @property
-    def needs_bertscore(self) -> bool:
-        """Whether the BERTScore model is used: by the filter, or as a part of G-Score."""
-        return self.runs_filter or self.resolved_task.metric == "g_score"
-
     def check_files(self) -> None:
         named = [("files", file) for file in self.files]
         for key, path in (*named, ("pool", self.pool), ("test", self.test), ("kept_ids", self.kept_ids)):

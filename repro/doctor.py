@@ -10,19 +10,18 @@ from pathlib import Path
 from typing import Literal
 
 from data_prep.errors import DataError
-from data_prep.prepared import RECORD
 from data_prep.sources import cache_folder, missing_on_request, needs_download
 from data_prep.spec import DatasetSpec
 from repro.errors import StudyError
 from repro.grid.disk import download_bytes, folder_bytes, format_bytes, output_bytes
-from repro.grid.launch import Hardware, check_gpu_need
-from repro.jobs import Job
+from repro.grid.hardware import Hardware
+from repro.jobs import Job, datasets_of
 from repro.models.checkpoints import BERTSCORE_MODEL, hub_cache, is_cached, weight_bytes
 from repro.store.layout import Layout
+from repro.strategies import strategy_sources
 from repro.study import Study
 
 GB = 1e9
-WIDEST_MODEL = 1024  # FLAN-T5 Large; only the estimate of the stored embeddings uses it
 
 
 @dataclass(frozen=True)
@@ -47,7 +46,12 @@ def examine(
         "; ".join(name for name, _ in gpus) or ("the cluster's" if hardware.ray else "the CPU"),
     )
 
-    specs = [spec for spec in study.datasets if any(job.dataset == spec.name for job in jobs)]
+    try:
+        strategy_sources(study.strategies, study.folder)
+    except StudyError as error:
+        yield Finding("strategy", "FAIL", str(error))
+
+    specs = datasets_of(study, jobs)
     data = [_examine_data(spec, layout, raw) for spec in specs]
     yield from data
     available = [spec for spec, finding in zip(specs, data, strict=True) if finding.verdict == "ok"]
@@ -68,7 +72,7 @@ def examine(
         workers = min(len(jobs), hardware.workers or len(gpus) or 1)
         yield from _examine_memory(sizes[0], workers, [memory for _, memory in gpus])
 
-    outputs = max(1, output_bytes(study, layout, jobs, WIDEST_MODEL) - folder_bytes(layout.out))
+    outputs = max(1, output_bytes(study, layout, jobs) - folder_bytes(layout.out))
     needs = {
         (layout.out, "OUT or --out"): outputs,
         (cache_folder(), "AL4NLG_CACHE"): download_bytes(available, layout, raw),
@@ -78,19 +82,21 @@ def examine(
 
 
 def _usable_gpus(study: Study, hardware: Hardware) -> list[tuple[str, int]]:
-    from repro.models.devices import checked_gpus, resolve_device
+    from repro.models.devices import checked_gpus
 
     if hardware.ray:
+        with hardware.start(study, jobs=1) as cluster:
+            cluster.resolve_precision(study.precision)
         return []
-    device = resolve_device(hardware.device)
-    check_gpu_need(study, device, hardware.device)
+    device = hardware.local_device()
+    hardware.check_fit(study, device)
     return checked_gpus(device)
 
 
 def _examine_data(spec: DatasetSpec, layout: Layout, raw: Path | None) -> Finding:
     try:
         spec.check_files()
-        if (layout.data(spec.name) / RECORD).is_file():
+        if layout.is_prepared(spec.name):
             return Finding("data", "ok", f"{spec.title} is prepared")
         if advice := missing_on_request(spec, raw):
             return Finding("data", "note", f"{advice} Until then it is marked as not run.")
@@ -104,7 +110,7 @@ def _examine_data(spec: DatasetSpec, layout: Layout, raw: Path | None) -> Findin
 def _models(study: Study, specs: Sequence[DatasetSpec], layout: Layout) -> Iterator[tuple[str, str | None]]:
     yield study.locate(study.model), study.revision
     g_score = any(spec.resolved_task.metric == "g_score" for spec in specs)
-    if g_score or any(spec.runs_filter and not (layout.data(spec.name) / RECORD).is_file() for spec in specs):
+    if g_score or any(spec.runs_filter and not layout.is_prepared(spec.name) for spec in specs):
         yield BERTSCORE_MODEL, None
     if g_score:
         yield study.locate(study.formality_model), None
@@ -125,10 +131,7 @@ def _examine_memory(weights: int, workers: int, gpu_memories: Sequence[int]) -> 
 
 
 def _examine_folders(needs: dict[tuple[Path, str], float]) -> Iterator[Finding]:
-    existing = {
-        folder: next(p for p in (folder.absolute(), *folder.absolute().parents) if os.path.exists(p))
-        for folder, _ in needs
-    }  # noqa: PTH110
+    existing = {folder: _nearest_existing(folder.absolute()) for folder, _ in needs}
     disks = {folder: path.stat().st_dev for folder, path in existing.items()}
     for folder, setting in needs:
         try:
@@ -142,6 +145,10 @@ def _examine_folders(needs: dict[tuple[Path, str], float]) -> Iterator[Finding]:
             continue
         free = shutil.disk_usage(existing[folder]).free
         needed = sum(size for (other, _), size in needs.items() if disks[other] == disks[folder])
-        text = f"{folder} is writable; its disk has {format_bytes(free)} free and needs about {format_bytes(needed)}"
+        text = f"{folder} is writable, with {format_bytes(free)} free of about {format_bytes(needed)} needed"
         remedy = f": free some space, or set {setting} to a folder on another disk"
         yield Finding("disk", "ok", text) if free >= needed else Finding("disk", "FAIL", text + remedy)
+
+
+def _nearest_existing(folder: Path) -> Path:
+    return next(path for path in (folder, *folder.parents) if os.access(path, os.F_OK))

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from data_prep.spec import DatasetSpec
 from repro.errors import SettingsError
 from repro.study import Study, suggestion
 
@@ -56,6 +57,10 @@ def plan(study: Study) -> list[Job]:
         for repetition in range(1, study.repetitions + 1)
         for strategy in study.strategies
     ]
+
+
+def datasets_of(study: Study, jobs: Sequence[Job]) -> list[DatasetSpec]:
+    return [spec for spec in study.datasets if any(job.dataset == spec.name for job in jobs)]
 
 
 def _check(kind: str, wanted: Collection[str], known: Sequence[str]) -> None:

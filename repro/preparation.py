@@ -8,15 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from data_prep.atomic import write_text
-from data_prep.errors import DataError
+from data_prep.errors import DataError, DownloadFailedError
+from data_prep.hashing import sha256_of
 from data_prep.prepare import prepare
-from data_prep.prepared import KEPT_IDS, RECORD, PreparedDataset, load_prepared
+from data_prep.prepared import RECORD, PreparedDataset, load_prepared
 from data_prep.sources import cache_folder, missing_on_request
 from data_prep.spec import DatasetSpec
 from repro.errors import PoolExhaustedError
 from repro.models.checkpoints import BERTSCORE_MODEL, Checkpoint, fetch_checkpoint
+from repro.models.engines import resolve_engine
+from repro.models.learner import EngineName
 from repro.pools import draw_pool
-from repro.store.checksums import pin, pin_files
+from repro.store.checksums import pin
 from repro.store.layout import Layout
 from repro.store.shared import SharedWork
 from repro.study import Study
@@ -30,8 +33,15 @@ OTHER_DOMAIN = {"gyafc_em": "gyafc_fr", "gyafc_fr": "gyafc_em"}
 @dataclass(frozen=True)
 class Prepared:
     checkpoint: Checkpoint
+    engine: EngineName
     unavailable: list[str]  # datasets that are given out on request and are not here
+    failed_downloads: dict[str, str] = field(default_factory=dict)
     classifiers: dict[str, Path] = field(default_factory=dict)
+    notes: dict[str, dict[str, Any]] = field(default_factory=dict)  # for each dataset that is ready
+
+    def save_notes(self, layout: Layout) -> None:
+        for dataset, notes in self.notes.items():
+            write_text(layout.notes(dataset), json.dumps(notes, indent=2) + "\n")
 
 
 @dataclass(frozen=True)
@@ -41,44 +51,52 @@ class Preparation:
     raw: Path | None
     device: str
 
-    def run(self, datasets: Sequence[str]) -> Prepared:
-        """One dataset's failure does not keep the others from being prepared."""
-        specs = [spec for spec in self.study.datasets if spec.name in datasets]
+    def run(self, specs: Sequence[DatasetSpec]) -> Prepared:
+        """A corpus that cannot be had does not stop the others. Any other fault does."""
+        from repro.models.devices import release_memory
+
         for spec in specs:
             spec.check_files()
         self.layout.check_writable()
         unavailable = {spec.name: advice for spec in specs if (advice := self.how_to_request(spec))}
         for advice in unavailable.values():
             log.warning("%s Until then it is marked as not run.", advice)
-        prepared = Prepared(
-            fetch_checkpoint(self.study.locate(self.study.model), self.study.revision), [*unavailable]
-        )
-        faults = []
+        checkpoint = fetch_checkpoint(self.study.locate(self.study.model), self.study.revision)
+        prepared = Prepared(checkpoint, resolve_engine(self.study.engine, checkpoint), [*unavailable])
         for spec in specs:
             try:
                 if spec.name not in unavailable:
                     self._ready(spec, prepared)
-            except DataError as error:
-                faults.append(str(error))
-        if faults:
-            raise DataError("\n".join(faults))
+            except DownloadFailedError as error:
+                if len(specs) == 1:
+                    raise
+                log.warning("%s", error)
+                prepared.failed_downloads[spec.name] = str(error)
+        release_memory()  # the filter's and the classifiers', which the workers will need
         return prepared
 
     def how_to_request(self, spec: DatasetSpec) -> str | None:
-        return (
-            None if (self.layout.data(spec.name) / RECORD).is_file() else missing_on_request(spec, self.raw)
-        )
+        return None if self.layout.is_prepared(spec.name) else missing_on_request(spec, self.raw)
 
     def examples(self, spec: DatasetSpec) -> PreparedDataset:
         from repro.models.bertscore import BertScorer
 
         folder, score = self.layout.data(spec.name), BertScorer(self.device).score_clusters
+        if spec.runs_filter and self.device == "cpu" and not self.layout.is_prepared(spec.name):
+            log.warning("%s is filtered on the CPU, where a whole corpus takes many hours", spec.title)
         with self.layout.lock(f"data {spec.name}"):
-            record = prepare(spec, folder, test_size=self.study.test_size, raw=self.raw, score_clusters=score)
+            in_use = any(self.layout.records(spec.name).rglob("*.jsonl"))
+            record = prepare(
+                spec,
+                folder,
+                test_size=self.study.test_size,
+                raw=self.raw,
+                score_clusters=score,
+                replace=not in_use,
+            )
             data = load_prepared(folder)
-        hashes = record.sha256 | ({KEPT_IDS: record.kept_ids_sha256} if record.kept_ids_sha256 else {})
+        hashes = record.file_hashes | {RECORD: sha256_of(folder / RECORD)}
         pin(self.layout, {folder / name: digest for name, digest in hashes.items()})
-        pin_files(self.layout, [folder / RECORD])
         return data
 
     def _ready(self, spec: DatasetSpec, prepared: Prepared) -> None:
@@ -98,7 +116,7 @@ class Preparation:
             fetch_checkpoint(BERTSCORE_MODEL)
             prepared.classifiers[spec.name] = self._classifier(spec, data)
             notes["formality_classifier"] = read_classifier_record(prepared.classifiers[spec.name])
-        write_text(self.layout.notes(spec.name), json.dumps(notes, indent=2) + "\n")
+        prepared.notes[spec.name] = notes
 
     def _audit(self, spec: DatasetSpec, data: PreparedDataset, checkpoint: Checkpoint) -> dict[str, int]:
         study, task = self.study, spec.resolved_task

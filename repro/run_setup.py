@@ -37,7 +37,7 @@ class Setup:
     def store(self) -> Store:
         return Store(self.layout, self.study)
 
-    def base_settings(self, dataset: str, data: DatasetRecord) -> Settings:
+    def base_settings(self, dataset: str, data: DatasetRecord | None) -> Settings:
         task = self.study.dataset(dataset).resolved_task
         classifier = self.classifiers.get(dataset)
         return {
@@ -52,16 +52,16 @@ class Setup:
             "metric": task.metric,
             **({"the classifier made from formality_model": classifier.name} if classifier else {}),
             "test_size": self.study.test_size,
-            "test data": data.sha256[TEST],
-            "training data": data.sha256[TRAIN],
+            # The user may have deleted the data and kept the records.
+            **({"test data": data.sha256[TEST], "training data": data.sha256[TRAIN]} if data else {}),
         }
 
-    def round_settings(self, job: Job, data: DatasetRecord, number: int) -> Settings:
+    def round_settings(self, job: Job, data: DatasetRecord | None, number: int) -> Settings:
         """A round knows the schedule only up to itself, so rounds can be added later."""
         schedule = {"schedule": list(self.study.schedule[:number])}
         return self._selection_settings(job, data) | self.study.model_dump(include=TRAINING_KEYS) | schedule
 
-    def first_batch_settings(self, job: Job, data: DatasetRecord) -> Settings:
+    def first_batch_settings(self, job: Job, data: DatasetRecord | None) -> Settings:
         analysis = self.study.model_dump(include={"analysis_batch", "outlier_neighbors"})
         return self._selection_settings(job, data) | analysis
 
@@ -72,23 +72,19 @@ class Setup:
 
     def check_job(self, job: Job) -> None:
         layout, data = self.layout, read_data_record(self.layout.data(job.dataset))
-        if data is None:
-            return
+        strategy = layout.trajectory(job).parent
         _check(
             layout.zero_shot(job.dataset), self.base_settings(job.dataset, data), layout.records(job.dataset)
         )
         for number in range(1, len(self.study.schedule) + 1):
-            _check(
-                layout.round(job, number),
-                self.round_settings(job, data, number),
-                layout.trajectory(job).parent,
-            )
+            path = layout.round(job, number)
+            stale = strategy / "*" / path.name if number > 1 else strategy
+            _check(path, self.round_settings(job, data, number), stale)
         if self.study.analysis_batch:
-            _check(
-                layout.first_batch(job), self.first_batch_settings(job, data), layout.trajectory(job).parent
-            )
+            path = layout.first_batch(job)
+            _check(path, self.first_batch_settings(job, data), strategy / "*" / path.name)
 
-    def _selection_settings(self, job: Job, data: DatasetRecord) -> Settings:
+    def _selection_settings(self, job: Job, data: DatasetRecord | None) -> Settings:
         keys = {"seed", "pool_size"} | STRATEGY_KEYS.get(job.strategy, set())
         source = self.strategy_sources.get(job.strategy)
         code = {f"the code of {job.strategy}": source} if source else {}

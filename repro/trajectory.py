@@ -10,6 +10,7 @@ from time import perf_counter
 
 from data_prep.examples import Example
 from data_prep.prepared import load_prepared
+from repro.errors import StrategyError
 from repro.first_batch import analyze_first_batch, base_model_scores
 from repro.jobs import Job
 from repro.loop import Experiment, Round
@@ -20,7 +21,7 @@ from repro.run_setup import Settings, Setup
 from repro.seeds import Seeds
 from repro.store.records import FirstBatchRecord, RoundRecord, picks_digest, write_record
 from repro.store.shared import SharedBaseLearner, SharedWork
-from repro.strategies import ORACLE, find_strategy
+from repro.strategies import ORACLE, find_strategy, strategy_sources
 from repro.strategies.informativeness import oracle_for
 from repro.strategies.state import Strategy
 
@@ -36,6 +37,8 @@ def run_trajectory(setup: Setup, job: Job, on_round: Callable[[RoundRecord], Non
     experiment = make_experiment(setup, job.dataset, job.repetition, data.train, data.test)
     experiment = replace(experiment, learner=SharedBaseLearner(experiment.learner, shared))
     strategy = make_strategy(job.strategy, experiment, study.folder)
+    if not strategy_sources([job.strategy], study.folder).items() <= setup.strategy_sources.items():
+        raise StrategyError(f"the code of {job.strategy} has changed since this run began")
 
     with layout.lock(f"zero-shot {job.dataset}"):
         if store.zero_shot(job.dataset) is None:

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Usage: scripts/make_env.sh STACK FOLDER [--lock-only]
-# Builds a virtual environment that holds exactly the packages of requirements/STACK.txt, checked by hash,
+# Builds a virtual environment that holds the packages of requirements/STACK.txt, checked by hash,
 # and this checkout unless --lock-only is given. PYTHON names an interpreter; otherwise one that the lock
 # supports is looked for.
 set -eu
@@ -35,7 +35,8 @@ find_python() {
 
 python=$(find_python)
 echo "Building $folder from requirements/$stack.txt with $("$python" --version). The first time, this downloads 3 GB."
-"$python" -m venv --clear "$folder"
+# An environment that works is updated in place, since a run may be using it.
+"$folder/bin/python" -m pip --version >/dev/null 2>&1 || "$python" -m venv --clear "$folder"
 # uv installs the lock several times faster than pip does.
 "$folder/bin/python" -m pip install --quiet --disable-pip-version-check --require-hashes -r requirements/installer.txt
 "$folder/bin/uv" pip install --quiet --python "$folder/bin/python" --require-hashes -r "requirements/$stack.txt"

@@ -1,4 +1,4 @@
-"""Randomly initialised models that are small enough to train in a test, with a tokenizer that needs no download."""
+"""Randomly initialised models small enough to train in a test, with a tokenizer that needs no download."""
 
 import string
 
@@ -11,7 +11,7 @@ from repro.models.checkpoints import fetch_checkpoint
 from repro.models.devices import seeded
 from repro.models.pretrained import quiet_transformers
 
-WORDS = (
+WORDS = (  # noqa: SIM905
     "the a of to and in is it on for with at by from this that here text write paraphrase summary short "
     "question answer context some an given leads informal formal manner cat dog bird horse river hill town "
     "road sits runs sleeps sings red green old small quick quiet near under over today never always"

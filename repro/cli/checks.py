@@ -12,9 +12,9 @@ from repro.errors import SettingsError, StudyError
 from repro.grid.costs import format_duration
 from repro.grid.disk import download_bytes, format_bytes, output_bytes
 from repro.grid.estimate import estimate
-from repro.grid.launch import Hardware, check_gpu_need
+from repro.grid.hardware import Hardware
 from repro.grid.status import job_status, seconds_left
-from repro.jobs import Job, Part
+from repro.jobs import Job, Part, datasets_of
 from repro.models.checkpoints import fetch_checkpoint
 from repro.preparation import Preparation
 from repro.store.layout import Layout
@@ -43,18 +43,18 @@ def doctor(study: Study, out: Path, raw: Path | None, hardware: Hardware, part: 
 @options.hardware
 @options.part
 def plan(study: Study, out: Path, raw: Path | None, hardware: Hardware, part: Part) -> None:
-    """List the jobs, and estimate hours and disk from a short measurement."""
-    from repro.models.devices import describe_device, resolve_device, using_threads
+    """List the jobs, and estimate hours and disk from a short measurement on this machine."""
+    from repro.models.devices import describe_device, using_threads
 
-    layout, jobs, device = Layout(out), part.of(study), resolve_device(hardware.device)
+    layout, jobs, device = Layout(out), part.of(study), hardware.local_device()
     try:
-        check_gpu_need(study, device, hardware.device)
+        hardware.check_fit(study, device)
     except SettingsError as error:
         _list_jobs(study, dict.fromkeys(jobs, ""))
         click.echo(f"Nothing was measured: {error}")
         return
     layout.check_writable()
-    specs = [spec for spec in study.datasets if any(job.dataset == spec.name for job in jobs)]
+    specs = datasets_of(study, jobs)
     workers = hardware.workers_on(device)
     with using_threads(hardware.threads_for(workers)):
         estimates = {spec.name: estimate(Preparation(study, layout, raw, device), spec) for spec in specs}
@@ -72,7 +72,7 @@ def plan(study: Study, out: Path, raw: Path | None, hardware: Hardware, part: Pa
     if workers > 1:
         click.echo(f"With {workers} workers: {format_duration(together)}")
     config = fetch_checkpoint(study.locate(study.model), study.revision).config
-    size = output_bytes(study, layout, jobs, config.get("d_model") or config.get("hidden_size", 1024))
+    size = output_bytes(study, layout, jobs, config.get("d_model") or config.get("hidden_size"))
     downloads = format_bytes(download_bytes(specs, layout, raw))
     click.echo(f"Estimated disk: {format_bytes(size)} in {out}, and {downloads} of corpora to download")
     if rough := [name for name, each in estimates.items() if not each.on_real_data]:
@@ -97,9 +97,11 @@ def status(study: Study, out: Path, part: Part) -> None:
             click.echo(
                 f"failed   {each.job}: {store.layout.failure_reason(each.job)} ({store.layout.log(each.job)})"
             )
+    if absent := [spec.name for spec in study.datasets if not store.layout.is_prepared(spec.name)]:
+        click.echo(f"Not prepared, so left out of the time: {', '.join(absent)}")
     for path in store.damaged():
         click.echo(f"damaged  {path}: the next run computes it again")
-    if left := seconds_left(store, statuses):
+    if left := seconds_left(store, [each for each in statuses if each.job.dataset not in absent]):
         workers = max(1, counts["running"])
         click.echo(f"Time left: about {format_duration(left / workers)} with {workers} running at once")
 

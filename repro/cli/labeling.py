@@ -49,6 +49,9 @@ def select(file: Path, column: Sequence[str], **given: Any) -> None:
     picks = labeling.select(
         file, columns=columns, **{key: value for key, value in given.items() if value is not None}
     )
+    if not picks:
+        click.echo("Every row has a label, so no sheet was written.")
+        return
     click.echo(
         f"Wrote {len(picks)} rows to {given['output']}. Fill in `target`, and pass it back with --labeled."
     )

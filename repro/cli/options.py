@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from repro.grid.launch import Hardware
+from repro.grid.hardware import Hardware
 from repro.jobs import Part
 from repro.study import load_study
 

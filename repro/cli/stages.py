@@ -7,8 +7,9 @@ import click
 
 from repro.cli import options
 from repro.errors import StudyError
-from repro.grid.launch import Hardware, RunSummary, run_study
-from repro.jobs import Part
+from repro.grid.hardware import Hardware
+from repro.grid.launch import RunSummary, run_study
+from repro.jobs import Part, datasets_of
 from repro.preparation import Preparation
 from repro.store import checksums
 from repro.store.layout import Layout
@@ -27,8 +28,9 @@ def reproduce(study: Study, out: Path, raw: Path | None, hardware: Hardware, par
     summary = run_study(study, out, raw, hardware, part)
     if summary.done:
         click.echo(f"\n{score_summary(out)}\n")
-        _draw(out, ())
-        _verify(out)
+        with Layout(out).lock("tables"):  # no other launcher replaces them halfway
+            _draw(out, ())
+            _verify(out)
     _conclude(summary)
 
 
@@ -41,11 +43,11 @@ def data(study: Study, out: Path, raw: Path | None, device: str | None, part: Pa
     """Fetch the models and prepare the datasets, so that `run` needs no network."""
     from repro.models.devices import resolve_device
 
-    datasets = list(dict.fromkeys(job.dataset for job in part.of(study)))
-    prepared = Preparation(study, Layout(out), raw, resolve_device(device)).run(datasets)
-    click.echo(
-        f"{len(datasets) - len(prepared.unavailable)} of {len(datasets)} datasets are ready in {out / 'data'}"
-    )
+    specs = datasets_of(study, part.of(study))
+    prepared = Preparation(study, Layout(out), raw, resolve_device(device)).run(specs)
+    click.echo(f"{len(prepared.notes)} of {len(specs)} datasets are ready in {out / 'data'}")
+    if prepared.failed_downloads:
+        raise StudyError("\n".join(prepared.failed_downloads.values()))
 
 
 @click.command()
@@ -65,7 +67,15 @@ def run(study: Study, out: Path, raw: Path | None, hardware: Hardware, part: Par
 @click.argument("names", nargs=-1)
 def figures(out: Path, names: Sequence[str]) -> None:
     """Draw NAMES (fig1 to fig7, table1, table2; by default all) from the tables in OUT."""
-    _draw(out, names)
+    layout = Layout(out)
+    if not (layout.results / "scores.csv").is_file():
+        raise StudyError(
+            f"{layout.results / 'scores.csv'} does not exist. Run the study first, or name one that has run: "
+            "after `make demo`, `make figures STUDY=demo`."
+        )
+    layout.check_writable()
+    with layout.lock("tables"):
+        _draw(out, names)
 
 
 @click.command()
@@ -81,16 +91,8 @@ COMMANDS = (reproduce, data, run, figures, verify)
 def _draw(out: Path, names: Sequence[str]) -> None:
     from paper_figures.draw import draw
 
-    layout = Layout(out)
-    if not (layout.results / "scores.csv").is_file():
-        raise StudyError(
-            f"{layout.results / 'scores.csv'} does not exist. Run the study first, or name one that has run: "
-            "after `make demo`, `make figures STUDY=demo`."
-        )
-    layout.check_writable()
-    with layout.lock("tables"):  # no launcher replaces them halfway
-        written = draw(out, names)
-        checksums.pin_files(layout, written)
+    written = draw(out, names)
+    checksums.pin_files(Layout(out), written)
     click.echo("\n".join(map(str, written)) if names else f"The figures are in {out / 'figures'}")
 
 

@@ -20,9 +20,6 @@ from repro.store.layout import Layout
 from repro.store.records import RoundRecord
 from repro.trajectory import run_trajectory
 
-# These would fail every other job too, each after minutes of work.
-FATAL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES)
-
 
 class Outcome(Enum):
     DONE = "done"
@@ -49,7 +46,7 @@ def attempt(setup: Setup, job: Job, *, wait: bool, on_round: Callable[[], None] 
                 _log(layout, job, f"started on {socket.gethostname()}, process {os.getpid()}")
                 run_trajectory(setup, job, report)
         except Exception as error:
-            if isinstance(error, OSError) and error.errno in FATAL:
+            if is_fatal(error):
                 raise
             known = isinstance(error, StudyError | DataError)
             record_failure(layout, job, str(error) if known else f"{type(error).__name__}: {error}")
@@ -57,6 +54,16 @@ def attempt(setup: Setup, job: Job, *, wait: bool, on_round: Callable[[], None] 
         finally:
             gc.collect()  # the next job needs the GPU's memory
     return Outcome.DONE
+
+
+def is_fatal(error: BaseException) -> bool:
+    """A full disk would fail every other job too, each after minutes of work."""
+    return isinstance(error, OSError) and error.errno in (
+        errno.ENOSPC,
+        errno.EDQUOT,
+        errno.EFBIG,
+        errno.EROFS,
+    )
 
 
 def record_failure(layout: Layout, job: Job, reason: str) -> None:

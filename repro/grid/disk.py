@@ -28,8 +28,8 @@ RECORD_BYTES = 2000  # a round's record and its rows in the tables, without the 
 OUTPUT_BYTES_PER_TOKEN = 1.2  # of the limit: outputs use about a quarter of it
 
 
-def output_bytes(study: Study, layout: Layout, jobs: Sequence[Job], model_width: int) -> float:
-    """The size of the output folder once `jobs` are done."""
+def output_bytes(study: Study, layout: Layout, jobs: Sequence[Job], model_width: int | None = None) -> float:
+    """The size of the output folder once `jobs` are done. An unknown model is taken for FLAN-T5 Large."""
     total = FIGURE_BYTES
     for dataset in {job.dataset for job in jobs}:
         own = [job for job in jobs if job.dataset == dataset]
@@ -37,7 +37,7 @@ def output_bytes(study: Study, layout: Layout, jobs: Sequence[Job], model_width:
         text = OUTPUT_BYTES_PER_TOKEN * study.dataset(dataset).resolved_task.max_new_tokens
         total += folder_bytes(layout.data(dataset)) or MB * CORPUS_MB.get(dataset, (0, 0))[1]
         total += (len(own) * len(study.schedule) + 1) * (RECORD_BYTES + workload.test * (text + 30))
-        shared_per_example = 4 * model_width + text * (
+        shared_per_example = 4 * (model_width or 1024) + text * (
             1 + study.mc_passes * ("mc_dropout" in study.strategies)
         )
         total += len({job.repetition for job in own}) * workload.pool * shared_per_example

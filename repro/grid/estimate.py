@@ -9,7 +9,6 @@ from pathlib import Path
 from time import perf_counter
 
 from data_prep.examples import Example, read_examples
-from data_prep.prepared import RECORD
 from data_prep.sources import needs_download
 from data_prep.spec import DatasetSpec
 from repro.grid.costs import Rates, Workload
@@ -45,7 +44,7 @@ def estimate(preparation: Preparation, spec: DatasetSpec) -> Estimate:
     slow_to_get = (
         spec.runs_filter or needs_download(spec, preparation.raw) or preparation.how_to_request(spec)
     )
-    real = (layout.data(spec.name) / RECORD).is_file() or not slow_to_get
+    real = layout.is_prepared(spec.name) or not slow_to_get
     if real:
         data = preparation.examples(spec)
         pool, sizes = (

@@ -34,4 +34,4 @@ class RougeL:
         triples = [
             self._scorer.score_multi(example.references, output)["rougeL"] for output, example in pairs
         ]
-        return np.array(triples, dtype=float) * 100.0
+        return np.asarray(100 * np.array(triples), dtype=float)

@@ -17,7 +17,7 @@ def training_batches(count: int, training: Training, seed: int) -> Iterator[list
 
 
 def length_sorted_batches(lengths: Sequence[int], batch_tokens: int) -> Iterator[list[int]]:
-    """Batches of at most `batch_tokens` with padding. The longest come first, so a lack of memory shows early."""
+    """Batches of at most `batch_tokens` with padding. The longest come first, to fail early."""
     order = sorted(range(len(lengths)), key=lambda index: -lengths[index])
     start = 0
     while start < len(order):

@@ -45,11 +45,7 @@ class Checkpoint:
 def fetch_checkpoint(name: str, revision: str | None = None) -> Checkpoint:
     """Return the local files of a model folder or Hub model. A cached model needs no network."""
     if Path(name).is_dir():
-        folder = Path(name).absolute()
-        if not _is_complete(folder):
-            raise ModelError(
-                f"the model folder {name} needs a config.json and safetensors or PyTorch weights"
-            )
+        folder = _local_folder(name)
         return Checkpoint(name, _digest(folder), folder)
     revision = revision or PINNED_REVISIONS.get(name)
     folder = _cached_snapshot(name, revision) or _download(name, revision)
@@ -68,7 +64,7 @@ def weight_bytes(name: str, revision: str | None = None) -> int:
     from huggingface_hub import get_hf_file_metadata, hf_hub_url, list_repo_files
 
     revision = revision or PINNED_REVISIONS.get(name)
-    if folder := Path(name) if Path(name).is_dir() else _cached_snapshot(name, revision):
+    if folder := _local_folder(name) if Path(name).is_dir() else _cached_snapshot(name, revision):
         return sum(
             (folder / file).stat().st_size for file in _weight_files([p.name for p in folder.iterdir()])
         )
@@ -83,6 +79,12 @@ def hub_cache() -> Path:
     from huggingface_hub.constants import HF_HUB_CACHE
 
     return Path(HF_HUB_CACHE)
+
+
+def _local_folder(name: str) -> Path:
+    if not _is_complete(Path(name)):
+        raise ModelError(f"the model folder {name} needs a config.json and safetensors or PyTorch weights")
+    return Path(name).absolute()
 
 
 def _cached_snapshot(name: str, revision: str | None) -> Path | None:

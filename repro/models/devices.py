@@ -13,12 +13,13 @@ from repro.models.learner import Precision
 def resolve_device(requested: str | None) -> str:
     """Check a device name; with none, take a GPU if there is one."""
     if requested in (None, "auto"):
-        return "cuda" if torch.cuda.is_available() else "cpu"
+        requested = "cuda" if torch.cuda.is_available() else "cpu"
     kind, colon, index = str(requested).partition(":")
     if requested != "cpu" and (kind != "cuda" or (colon and not index.isdigit())):
         raise SettingsError(f"unknown device {requested!r}: use cpu, cuda or cuda:N")
     if kind == "cuda" and int(index or 0) >= gpu_count():
         raise SettingsError(f"the device {requested} was asked for, but PyTorch sees {gpu_count()} GPUs")
+    checked_gpus(str(requested))
     return str(requested)
 
 
@@ -60,6 +61,10 @@ def has_kernels(capability: tuple[int, int], built_for: list[str]) -> bool:
         if built <= capability and (kind == "compute" or built[0] == capability[0]):
             return True
     return False
+
+
+def release_memory() -> None:
+    torch.cuda.empty_cache()
 
 
 def describe_device(device: str) -> str:

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from data_prep.tasks import Prompt
 
-Floats = NDArray[np.floating]
+Floats = NDArray[np.floating[Any]]
 EngineName = Literal["fast", "reference"]
 Precision = Literal["fp32", "bf16"]
 

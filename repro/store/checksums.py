@@ -4,7 +4,7 @@ Each stage pins only the files that it writes, so redrawing the figures cannot b
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from data_prep.atomic import write_text
@@ -31,6 +31,14 @@ def discard_figures(layout: Layout) -> None:
             (layout.out / name).unlink(missing_ok=True)
             del pinned[name]
         _write(layout, pinned)
+
+
+def forget_data_except(layout: Layout, folders: Collection[Path]) -> None:
+    """The user may delete the data of a dataset that has left the study."""
+    with layout.lock("checksums"):
+        pinned = _read(layout).items()
+        kept = {n: h for n, h in pinned if not n.startswith("data/") or (layout.out / n).parent in folders}
+        _write(layout, kept)
 
 
 def verify(layout: Layout) -> int:

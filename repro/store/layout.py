@@ -8,6 +8,7 @@ from pathlib import Path
 
 from filelock import BaseFileLock, FileLock
 
+from data_prep.prepared import RECORD
 from repro.errors import StudyError
 from repro.jobs import Job
 
@@ -26,6 +27,9 @@ class Layout:
 
     def data(self, dataset: str) -> Path:
         return self.out / "data" / file_name(dataset)
+
+    def is_prepared(self, dataset: str) -> bool:
+        return (self.data(dataset) / RECORD).is_file()
 
     def records(self, dataset: str) -> Path:
         return self.out / "records" / file_name(dataset)

@@ -5,6 +5,7 @@ loses only time.
 """
 
 import hashlib
+import io
 import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -34,7 +35,11 @@ class SharedWork:
         return self._once(f"{name}.json", key, compute, save, lambda path: json.loads(path.read_bytes()))
 
     def array(self, name: str, key: object, compute: Callable[[], Floats]) -> Floats:
-        return np.asarray(self._once(f"{name}.npy", key, compute, np.save, np.load))
+        def save(path: Path, value: Floats) -> None:
+            np.save(buffer := io.BytesIO(), value)  # writing by itself, NumPy hides that the disk is full
+            path.write_bytes(buffer.getbuffer())
+
+        return np.asarray(self._once(f"{name}.npy", key, compute, save, np.load))
 
     def _once(
         self,

@@ -13,10 +13,11 @@ from pydantic import TypeAdapter
 from data_prep.atomic import write_text
 from data_prep.prepared import read_record as read_data_record
 from data_prep.spec import DatasetSpec
+from data_prep.tables.cells import protect, unprotect
 from repro.errors import StudyError
 from repro.jobs import plan
 from repro.run_setup import Setup
-from repro.store.checksums import discard_figures, pin_files
+from repro.store.checksums import discard_figures, forget_data_except, pin_files
 from repro.store.layout import Layout
 from repro.store.records import RoundRecord
 
@@ -48,6 +49,7 @@ def write_tables(setup: Setup) -> None:
         for path in changed:
             write_text(path, texts[path])
         pin_files(layout, texts)
+        forget_data_except(layout, [layout.data(spec.name) for spec in setup.study.datasets])
 
 
 def read_scores(out: str | Path) -> list[ScoreRow]:
@@ -56,7 +58,8 @@ def read_scores(out: str | Path) -> list[ScoreRow]:
     if not path.is_file():
         raise StudyError(f"{path} does not exist: run the study first")
     with path.open(encoding="utf-8", newline="") as file:
-        return TypeAdapter(list[ScoreRow]).validate_python(list(csv.DictReader(file)))
+        rows = [{column: unprotect(cell) for column, cell in row.items()} for row in csv.DictReader(file)]
+    return TypeAdapter(list[ScoreRow]).validate_python(rows)
 
 
 def _tables(setup: Setup) -> dict[str, str]:
@@ -89,8 +92,13 @@ def _csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(header)
-    writer.writerows([f"{cell:.6f}" if isinstance(cell, float) else cell for cell in row] for row in rows)
+    writer.writerows(map(_cell, row) for row in rows)
     return text.getvalue()
+
+
+def _cell(value: object) -> object:
+    """Users' names and ids stay text in a spreadsheet."""
+    return f"{value:.6f}" if isinstance(value, float) else protect(value) if isinstance(value, str) else value
 
 
 def _provenance(setup: Setup, records: Sequence[RoundRecord]) -> dict[str, Any]:

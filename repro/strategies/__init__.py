@@ -1,8 +1,9 @@
 """The selection strategies of section 4.4, as plain functions."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
-from repro.strategies.custom import load_custom_strategy
+from repro.strategies.custom import load_custom_strategy, source_digest
 from repro.strategies.informativeness import mc_dropout, mean_token_entropy
 from repro.strategies.representativeness import coreset, idds
 from repro.strategies.state import PoolState, Strategy
@@ -27,3 +28,8 @@ BUILT_IN = (*STRATEGIES, ORACLE)
 def find_strategy(name: str, folder: Path) -> Strategy:
     """A built-in strategy other than Oracle, or a user's `file.py:function` or `module:function`."""
     return STRATEGIES.get(name) or load_custom_strategy(name, folder)
+
+
+def strategy_sources(names: Iterable[str], folder: Path) -> dict[str, str]:
+    """Load each user's strategy among `names`, and return a hash of its code."""
+    return {name: source_digest(name, folder) for name in names if name not in BUILT_IN}

@@ -23,17 +23,24 @@ def load_custom_strategy(name: str, folder: Path) -> Strategy:
 
 
 def source_digest(name: str, folder: Path) -> str:
-    """A hash of the function and of the top-level statements of its file that it depends on.
+    """A hash of the function and of what it depends on in its file.
 
-    Comments, layout and unrelated functions may change without setting finished rounds aside.
+    Comments, layout and unrelated definitions may change without setting finished rounds aside.
     """
-    statements = ast.parse(_load(name, folder)[1].read_bytes()).body
-    needed, used = {name.rpartition(":")[2]}, set()
-    while new := [node for node in statements if node not in used and _defined_by(node) & needed]:
+    function, path = _load(name, folder)
+    source = _source_behind(name.rpartition(":")[2], path)
+    if inspect.isfunction(function) and (home := Path(inspect.getfile(function))) != path and home.is_file():
+        source += _source_behind(function.__name__, home)
+    return hashlib.sha256(source.encode()).hexdigest()[:16]
+
+
+def _source_behind(name: str, path: Path) -> str:
+    statements = ast.parse(path.read_bytes()).body
+    needed, used = {name}, set()
+    while new := [node for node in statements if node not in used and _matters(node, needed)]:
         used.update(new)
         needed.update(part.id for node in new for part in ast.walk(node) if isinstance(part, ast.Name))
-    source = "\n".join(ast.unparse(node) for node in statements if node in used)
-    return hashlib.sha256(source.encode()).hexdigest()[:16]
+    return "\n".join(ast.unparse(node) for node in statements if node in used)
 
 
 def _load(name: str, folder: Path) -> tuple[Callable[..., Any], Path]:
@@ -61,8 +68,15 @@ def _load(name: str, folder: Path) -> tuple[Callable[..., Any], Path]:
     return function, Path(inspect.getfile(module))
 
 
-def _defined_by(statement: ast.stmt) -> set[str]:
-    if isinstance(statement, ast.FunctionDef | ast.ClassDef):
-        return {statement.name}
-    names = (node for node in ast.walk(statement) if isinstance(node, ast.Name))
-    return {node.id for node in names if isinstance(node.ctx, ast.Store)}
+def _matters(statement: ast.stmt, needed: set[str]) -> bool:
+    """Plain definitions matter if they are needed. Any other statement may change anything."""
+    match statement:
+        case ast.FunctionDef(name=name) | ast.ClassDef(name=name):
+            return name in needed
+        case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)):
+            return name in needed
+        case ast.Import(names=aliases) | ast.ImportFrom(names=aliases):
+            return any((alias.asname or alias.name.partition(".")[0]) in needed for alias in aliases)
+        case ast.Expr(value=ast.Constant()) | ast.If(test=ast.Compare(left=ast.Name(id="__name__"))):
+            return False
+    return True

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -70,7 +71,7 @@ class PoolState:
         return Picks(picks.indices, np.asarray(scores, dtype=float)[list(picks.indices)].tolist())
 
 
-Strategy = Callable[[PoolState, int], Picks | Sequence[int] | NDArray[np.integer]]
+Strategy = Callable[[PoolState, int], Picks | Sequence[int] | NDArray[np.integer[Any]]]
 
 
 def choose(strategy: Strategy, state: PoolState, n: int) -> tuple[list[int], list[float | None]]:

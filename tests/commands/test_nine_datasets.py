@@ -89,8 +89,9 @@ def test_members_takes_a_part_of_a_release(bench, upstream):  # noqa: F811
     assert "the `members` of 'mlqa' are test-context" in bench.fails("data")
 
 
-def test_a_dead_address_does_not_keep_the_other_datasets_from_being_prepared(bench, upstream):  # noqa: F811
+def test_a_dead_address_does_not_keep_the_other_datasets_from_running(bench, upstream):  # noqa: F811
     del upstream.files["mlqa/MLQA_V1.zip"]
     bench.write([OWN_TABLE_KEYS | {"name": name} for name in ("mlqa", "tldr")], **SMALL)
     assert "mlqa/MLQA_V1.zip and pass --raw" in bench.fails("run")
-    assert (bench.out / "data/tldr/record.json").is_file()
+    assert {row["dataset"] for row in bench.table("scores.csv")} == {"tldr"}
+    assert "mlqa/MLQA_V1.zip and pass --raw" in bench.fails("data")

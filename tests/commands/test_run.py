@@ -95,7 +95,7 @@ def test_adding_a_dataset_a_repetition_and_a_users_strategy_keeps_what_is_done(f
         ({"test_size": 9}, "test_size"),
         ({"seed": 1}, "seed was 0"),
         ({"mc_passes": 3}, "mc_passes was 2"),
-        ({"analysis_batch": 5}, "analysis_batch was 4"),
+        ({"analysis_batch": 5}, "*/first-batch.jsonl were made with other settings: analysis_batch was 4"),
         ({"engine": "reference"}, 'engine was "fast"'),
         ({"precision": "bf16"}, 'precision was "fp32"'),
         ({"datasets": [{"prompt": "Shorten: {input}"}]}, "prompt was"),
@@ -227,3 +227,45 @@ def test_the_library_runs_a_study_and_reads_its_scores(finished):
     summary = library.run(library.load_study(finished.study), finished.out, device="cpu")
     assert (summary.done, summary.jobs) == (6, 6)
     assert library.read_scores(finished.out)[1][:6] == ("words", "coreset", 1, 1, 3, "rouge_l")
+
+
+def test_a_strategy_that_is_edited_during_the_run_makes_no_further_record(bench):
+    (bench.folder / "mine.py").write_text(
+        "import pathlib\n"
+        "def pick(state, n):\n"
+        "    pathlib.Path(__file__).write_text('def pick(state, n): return range(1, n + 1)')\n"
+        "    return range(n)\n"
+    )
+    bench.write(strategies=["mine.py:pick"], schedule=[2], repetitions=2)
+    assert "has changed since this run began" in bench.fails("run")
+    assert len(bench.rounds()) == 1
+
+
+def test_records_are_checked_also_when_their_data_was_deleted(finished):
+    shutil.rmtree(finished.out / "data")
+    finished.write([{}, {"name": "more"}], learning_rate=0.01)
+    assert "learning_rate was 0.02" in finished.fails("run", "--dataset", "more")
+
+
+def test_a_dataset_may_leave_the_study_with_its_data(finished):
+    shutil.rmtree(finished.out / "data")
+    finished.write([{"name": "more"}], strategies=["random"])
+    finished.succeeds("run")
+    assert al4nlg("verify", finished.out).exit_code == 0
+
+
+def test_data_that_no_round_rests_on_is_prepared_again(bench):
+    bench.succeeds("data")
+    bench.write(test_size=3)
+    bench.succeeds("data")
+    assert len((bench.out / "data/words/test.jsonl").read_text().splitlines()) == 3
+
+
+def test_names_and_ids_that_begin_like_formulas_stay_text(bench):
+    pool = bench.folder / "pool.jsonl"
+    pool.write_text(pool.read_text().replace('"row-', '"=row-'))
+    bench.write([{"name": "@home"}], strategies=["random"], schedule=[1])
+    bench.succeeds("run")
+    (row,) = bench.table("selections.csv")
+    assert (row["dataset"], row["id"][:6]) == ("'@home", "'=row-")
+    assert library.read_scores(bench.out)[0].dataset == "@home"

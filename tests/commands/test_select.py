@@ -88,3 +88,10 @@ def test_the_library_picks_what_the_command_does_in_any_row_order(select, tmp_pa
     write_csv(tmp_path / "other.csv", [{"input": text} for text in reversed(TEXTS)])
     picks = library.select("other.csv", task="paraphrase", strategy="random", n=4, model=wordy_t5)
     assert [pick[:2] for pick in picks] == [(row["id"], row["Text"]) for row in read_csv(tmp_path / "1.csv")]
+
+
+def test_the_model_of_a_wholly_labelled_pool_can_be_saved(select, tmp_path):
+    select("1.csv", strategy="random", n=len(TEXTS))
+    label(tmp_path / "1.csv", len(TEXTS))
+    assert "no sheet was written" in select("2.csv", "--labeled", "1.csv", "--save-model", "tuned").output
+    assert (tmp_path / "tuned/config.json").is_file()

@@ -54,15 +54,15 @@ def test_overrides_replace_only_what_they_name():
     ("settings", "needed"),
     [
         ({"name": "mscoco"}, True),
-        ({"name": "gyafc_em"}, True),
+        ({"name": "gyafc_em"}, False),
         ({"name": "mscoco", "filter": False}, False),
         ({"name": "parabank2", "kept_ids": "ids.txt"}, False),
         ({"name": "demo"}, False),
         (TABLE | {"name": "mscoco"}, False),
     ],
 )
-def test_who_needs_bertscore(settings, needed):
-    assert DatasetSpec(**settings).needs_bertscore is needed
+def test_who_runs_the_filter(settings, needed):
+    assert DatasetSpec(**settings).runs_filter is needed
 
 
 def test_a_missing_file_is_named(tmp_path):

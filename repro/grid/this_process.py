@@ -1,0 +1,35 @@
+"""A single worker: the jobs run one after another, without Ray."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+from repro.grid.attempt import Outcome, attempt
+from repro.grid.progress import Progress
+from repro.jobs import Job
+from repro.models.learner import Precision
+from repro.run_setup import Setup
+
+
+@dataclass(frozen=True)
+class ThisProcess:
+    device: str
+    threads: int | None
+
+    def resolve_precision(self, requested: Precision | Literal["auto"]) -> Precision:
+        from repro.models.devices import resolve_precision
+
+        return resolve_precision(requested, self.device)
+
+    def run(self, setup: Setup, jobs: Sequence[Job], progress: Progress) -> list[Job]:
+        """Return the jobs that failed. Those that another launcher holds are waited for at the end."""
+        from repro.models.devices import using_threads
+
+        outcomes = dict.fromkeys(jobs, Outcome.BUSY)
+        with using_threads(self.threads):
+            for wait in (False, True):
+                for job in [job for job in jobs if outcomes[job] is Outcome.BUSY]:
+                    outcomes[job] = attempt(setup, job, wait=wait, on_round=partial(progress.refresh, [job]))
+                    progress.refresh([job])
+        return [job for job in jobs if outcomes[job] is Outcome.FAILED]
