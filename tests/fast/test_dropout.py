@@ -28,6 +28,14 @@ def replace_masks(monkeypatch, drop):
     monkeypatch.setattr("repro.models.fast.dropout._drop", lambda x, rate, source: drop(x, rate))
 
 
+def unfused_reference(checkpoint):
+    """Transformers 5 would draw attention's masks inside a fused kernel, out of a test's reach."""
+    reference = ReferenceLearner(checkpoint, SETTINGS)
+    for part in (reference.model.encoder, reference.model.decoder):
+        part.config._attn_implementation = "eager"
+    return reference
+
+
 class PatternedMasks:
     """Each site has a mask of its own along the last axis, so a missing or misplaced site shows."""
 
@@ -43,7 +51,7 @@ class PatternedMasks:
 @pytest.mark.parametrize("gated", [True, False])
 def test_with_the_same_masks_training_gives_the_references_weights(tmp_path, monkeypatch, gated):
     checkpoint = tiny_t5(tmp_path, gated=gated, dropout=0.25)
-    fast, reference = FastLearner(checkpoint, SETTINGS), ReferenceLearner(checkpoint, SETTINGS)
+    fast, reference = FastLearner(checkpoint, SETTINGS), unfused_reference(checkpoint)
     for learner in (fast, reference):
         replace_masks(monkeypatch, masks := PatternedMasks())
         learner.fit(PROMPTS, TARGETS, seed=0)
@@ -52,7 +60,7 @@ def test_with_the_same_masks_training_gives_the_references_weights(tmp_path, mon
 
 
 def test_with_the_same_masks_decoding_gives_the_references_tokens(t5, monkeypatch):
-    fast, reference = FastLearner(t5, SETTINGS), ReferenceLearner(t5, SETTINGS)
+    fast, reference = FastLearner(t5, SETTINGS), unfused_reference(t5)
     results = []
     for decode in (
         lambda: [texts[0] for texts in fast.dropout_samples(PROMPTS, 1, seed=0)],

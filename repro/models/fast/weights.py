@@ -34,8 +34,10 @@ class Architecture:
 
 def architecture_of(model: Any) -> Architecture:
     config = model.config
-    # Transformers 4 scales the input of a tied head. Transformers 5 calls every head tied, and has a flag.
-    scaled = getattr(config, "scale_decoder_outputs", _is_tied(model) and transformers.__version__ < "5")
+    if transformers.__version__.startswith("4."):
+        scaled = _is_tied(model)
+    else:  # every head is now called tied, so T5 has a flag of its own, and mT5 never scales
+        scaled = config.model_type == "t5" and config.scale_decoder_outputs
     return Architecture(
         heads=config.num_heads,
         gated=config.is_gated_act,
