@@ -22,7 +22,8 @@ RUN PIP_NO_CACHE_DIR=1 UV_NO_CACHE=1 UV_COMPILE_BYTECODE=1 \
     scripts/make_env.sh "${STACK}" "${AL4NLG_ENV}" --lock-only
 
 # Nothing is written outside /al4nlg/out, /cache and /tmp. USERNAME is the last name that Python's getpass
-# tries before it fails on a uid with no passwd entry, so a real user's name still comes first.
+# tries before it fails on a uid with no passwd entry, so a real user's name still comes first. It is no secret.
+# hadolint ignore=DL3064
 ENV PATH=${AL4NLG_ENV}/bin:${PATH} \
     HOME=/tmp \
     USERNAME=al4nlg \

@@ -83,5 +83,6 @@ LOCK := $(VENV)/bin/uv pip compile --quiet --universal --python-version 3.10 --g
 
 locks: setup ## Resolve the locks again after a change to the dependencies
 	$(LOCK) requirements/installer.in -o requirements/installer.txt
+	$(LOCK) requirements/hadolint.in -o requirements/hadolint.txt
 	$(LOCK) pyproject.toml requirements/paper.in --all-extras --group dev -o requirements/paper.txt
 	$(LOCK) pyproject.toml requirements/current.in --all-extras --group dev -o requirements/current.txt

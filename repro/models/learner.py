@@ -36,7 +36,7 @@ class EngineSettings:
     precision: Precision = "fp32"  # of the arithmetic; weights always stay fp32
     max_input_tokens: int = 512
     max_new_tokens: int = 64
-    batch_tokens: int | None = None  # prompt tokens in one inference batch; None lets the engine choose
+    batch_tokens: int | None = None  # bounds an inference batch; None lets the engine choose
     training: Training = field(default_factory=Training)
 
 
