@@ -61,7 +61,7 @@ class Results:
         if self.study is None:
             return f"Study and model unknown (no study.json); {repetitions}."
         settings = self.study.settings
-        revision = self.study.model_revisions.get(settings.model)
+        revision = (self.study.model_revisions.get(settings.model) or "").removeprefix("sha256:")
         model = f"{settings.model} (revision {revision[:8]})" if revision else settings.model
         rounds = counted(len(settings.schedule), "round")
         return (

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from repro.errors import SettingsError
 from repro.grid.cluster import Cluster
-from repro.grid.ray_session import local_cluster, remote_cluster
+from repro.grid.ray_startup import local_cluster, remote_cluster
 from repro.grid.this_process import ThisProcess
 from repro.study import Study
 

@@ -39,11 +39,14 @@ class Progress:
                 self._seen[job] = record.round
                 self._done += self._costs[job][record.round - 1]
                 self._bar.update(int(self._done) - self._bar.n)
-                left = max(0, self._total - self._done) * (monotonic() - self._started) / self._done
-                share = f"{self._done / self._total:4.0%}"
-                log.info(
-                    "[%s, about %s left] %s: %s", share, format_duration(left), job, describe_round(record)
-                )
+                log.info("[%s] %s: %s", self._outlook(), job, describe_round(record))
 
     def close(self) -> None:
         self._bar.close()
+
+    def _outlook(self) -> str:
+        share = min(1, self._done / self._total)
+        if share < 0.05:  # starting up and the shared work would still dwarf the pace
+            return f"{share:4.0%}"
+        left = (monotonic() - self._started) * (1 - share) / share
+        return f"{share:4.0%}, about {format_duration(left)} left"
