@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from importlib.resources import files
 from itertools import cycle, islice
 from pathlib import Path
@@ -90,31 +91,45 @@ def _measure(
     def sample(n: int) -> None:
         mc_dropout(PoolState(learner, prompts[:n], (), 0, study.strategy_settings), 1)
 
-    def each(step: Callable[[int], object], most: int, *, needed: bool = True) -> float:
-        return _seconds_each(step, min(most, len(pool))) if needed else 0.0
+    def each(step: Callable[[int], object], most: int, *, first: int = 16, needed: bool = True) -> float:
+        return seconds_each(partial(_seconds, step), first, min(most, len(pool))) if needed else 0.0
 
     # Training comes first, because fine-tuning changes how long the outputs are.
     typical_labels = (study.schedule[0] + sum(study.schedule)) // 2
+    fitting = each(lambda n: learner.fit(prompts[:n], targets[:n], seed=0), typical_labels, first=8)
     return Rates(
-        train=each(lambda n: learner.fit(prompts[:n], targets[:n], seed=0), typical_labels) / study.epochs,
+        train=fitting / study.epochs,
         generate=each(test, test_size),
         entropy=each(lambda n: learner.entropies(prompts[:n]), len(pool), needed="mte" in study.strategies),
-        sample=each(sample, study.mc_candidates or len(pool), needed="mc_dropout" in study.strategies),
+        sample=each(
+            sample, study.mc_candidates or len(pool), first=2, needed="mc_dropout" in study.strategies
+        ),
         embed=each(lambda n: learner.embed(prompts[:n]), len(pool)),
         start=start,
     )
 
 
-def _seconds_each(step: Callable[[int], object], most: int) -> float:
-    """Small batches are slow for each example, so the sample grows until it takes long enough or is whole."""
-    count = min(8, most)
-    while True:
-        started = perf_counter()
-        step(count)
-        elapsed = perf_counter() - started
-        if elapsed >= ENOUGH_SECONDS or count == most:
-            return elapsed / count
-        count = min(most, count * 4)
+def seconds_each(seconds_for: Callable[[int], float], first: int, most: int) -> float:
+    """What one of `most` examples costs.
+
+    However few examples a batch has, it waits for its longest output. So the sample grows until its time
+    grows with it, and only that growth is extrapolated.
+    """
+    count = min(first, most)
+    elapsed = seconds_for(count)
+    while count < most:
+        fewer, shorter = count, elapsed
+        count = min(most, 4 * count)
+        elapsed = seconds_for(count)
+        if elapsed >= max(ENOUGH_SECONDS, 2 * shorter):
+            return (elapsed + (most - count) * (elapsed - shorter) / (count - fewer)) / most
+    return elapsed / most
+
+
+def _seconds(step: Callable[[int], object], count: int) -> float:
+    started = perf_counter()
+    step(count)
+    return perf_counter() - started
 
 
 def _stand_ins(dataset: str) -> list[Example]:

@@ -2,8 +2,11 @@
 
 from types import SimpleNamespace
 
+import pytest
+
 from repro.grid import cluster
 from repro.grid.attempt import Outcome
+from repro.grid.estimate import seconds_each
 from repro.jobs import Job
 
 JOBS = [Job("d", "random", repetition) for repetition in range(1, 13)]
@@ -55,3 +58,9 @@ def test_a_broken_card_does_not_eat_the_grid():
 
 def test_a_run_ends_if_every_card_is_broken():
     assert sorted(failed_jobs(SimulatedRay(4, broken=range(4))), key=JOBS.index) == JOBS
+
+
+@pytest.mark.parametrize(("wait", "each"), [(0, 0.5), (2.5, 0.04), (4, 0.001), (0.1, 0.001)])
+def test_the_wait_for_a_batchs_longest_output_is_not_charged_to_every_example(wait, each):
+    estimated = seconds_each(lambda count: wait + each * count, first=16, most=10_000)
+    assert 10_000 * estimated == pytest.approx(wait + each * 10_000)
