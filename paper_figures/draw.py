@@ -1,4 +1,4 @@
-"""Write figures and tables, each with the CSV of its numbers."""
+"""Write figures and tables, each with the CSV of its numbers, and the report that holds them all."""
 
 import logging
 import os
@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from paper_figures import tables
+from paper_figures import findings, tables
 from paper_figures.errors import MissingResultsError, ResultsError
 from paper_figures.figures import FIGURES
 from paper_figures.markup import latex, markdown
-from paper_figures.names import NAMES
-from paper_figures.plots.style import house_style, render
+from paper_figures.names import DRAWN_WITH, NAMES, REPORT
+from paper_figures.plots.style import drawing_stack, house_style, render
+from paper_figures.report.page import Contents, report
 from paper_figures.results import Results, read_results
 from paper_figures.stats.comparisons import repetition_intervals
 from paper_figures.tidy import to_csv
@@ -22,43 +23,57 @@ log = logging.getLogger(__name__)
 TABLES = {
     "table1": {"table1": tables.datasets_and_metrics, "table1_data": tables.preparation},
     "table2": {"table2": tables.prompts},
+    "claims": {"claims": findings.claims},
+    "costs": {"costs": findings.costs},
 }
 
 
-def draw(out: Path, names: Sequence[str] = ()) -> list[Path]:
-    """Draw from `out/results/` into `out/figures/`, and return the files written.
+def draw(out: Path, names: Sequence[str] = (), source: Path | None = None) -> list[Path]:
+    """Draw from `source/results/`, by default `out`'s own, into `out`. Return the files written.
 
     With no names, draw all that the results allow. Nothing is written until all is drawn.
     """
     for name in names:
         if name not in NAMES:
             raise ResultsError(f"there is no figure or table {name!r}; choose from {', '.join(NAMES)}")
-    results = read_results(out)
-    files: dict[str, bytes] = {}
-    for name in dict.fromkeys(names or NAMES):
+    out, wanted = Path(out), names or NAMES
+    results, contents = read_results(source or out), Contents()
+    files: dict[Path, bytes] = {}
+    for name in (*FIGURES, *TABLES):
+        if name not in wanted and REPORT not in wanted:
+            continue
         try:
-            files |= _figure_files(name, results) if name in FIGURES else _table_files(name, results)
+            drawn = (_figure_files if name in FIGURES else _table_files)(name, results, contents)
         except MissingResultsError as error:
-            if names:
+            if name in names:
                 raise ResultsError(f"cannot draw {name}: {error}") from error
             log.warning("%s is not drawn: %s", name, error)
-    return [_write(results.out / "figures" / name, content) for name, content in files.items()]
+            contents.missing[name] = str(error).replace(f"{results.out}{os.sep}", "")
+        else:
+            files |= {out / "figures" / file: content for file, content in drawn.items() if name in wanted}
+    if contents.pictures:
+        files[out / DRAWN_WITH] = drawing_stack().encode()
+    if REPORT in wanted:
+        files[out / "report.html"] = report(results, contents)
+    return [_write(path, content) for path, content in files.items()]
 
 
-def _figure_files(name: str, results: Results) -> dict[str, bytes]:
+def _figure_files(name: str, results: Results, contents: Contents) -> dict[str, bytes]:
     with house_style():
         figure, numbers = FIGURES[name](results)
         files = {f"{name}.{suffix}": content for suffix, content in render(figure).items()}
+    contents.pictures[name] = files[f"{name}.png"]
     files[f"{name}.csv"] = to_csv(numbers)
     if name == "fig1":
         files["fig1_repetitions.csv"] = to_csv(repetition_intervals(results))
     return files
 
 
-def _table_files(name: str, results: Results) -> dict[str, bytes]:
+def _table_files(name: str, results: Results, contents: Contents) -> dict[str, bytes]:
     files = {}
     for stem, build in TABLES[name].items():
         table, numbers = build(results)
+        contents.tables[stem] = table
         files[f"{stem}.md"] = markdown(table).encode()
         files[f"{stem}.tex"] = latex(table).encode()
         files[f"{stem}.csv"] = to_csv(numbers)
@@ -69,7 +84,7 @@ def _write(path: Path, content: bytes) -> Path:
     """The file takes its name only once it is whole."""
     scratch = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
-        path.parent.mkdir(exist_ok=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
         with scratch.open("wb") as file:
             file.write(content)
             file.flush()

@@ -1,6 +1,21 @@
 """What things are called, in files and in print."""
 
-NAMES = ("fig1", "fig2", "fig3", "fig4", "fig5", "fig6", "fig7", "table1", "table2")
+REPORT = "report"
+DRAWN_WITH = "figures/drawn_with.txt"
+NAMES = (
+    "fig1",
+    "fig2",
+    "fig3",
+    "fig4",
+    "fig5",
+    "fig6",
+    "fig7",
+    "table1",
+    "table2",
+    "claims",
+    "costs",
+    REPORT,
+)
 
 RANDOM = "random"
 ORACLE = "oracle"

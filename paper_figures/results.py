@@ -76,6 +76,16 @@ class Results:
         done = int((self.scores["round"] > 0).sum())
         return f"Incomplete: {done:,} of {counted(planned, 'round')} run." if done < planned else ""
 
+    def caption(self, subject: str) -> str:
+        return " ".join(f"{subject} {self.stamp} {self.shortfall}".split())
+
+    def curves(self, dataset: Dataset, strategy: str) -> pd.DataFrame:
+        """[repetitions, rounds from 0]: the scores of the repetitions that have every trained round."""
+        own = self.scores[(self.scores["dataset"] == dataset.name) & (self.scores["strategy"] == strategy)]
+        trained = sorted(dataset.labeled.keys() - {0})
+        table = own.pivot(index="repetition", columns="round", values="score").reindex(columns=[0, *trained])
+        return table.dropna(subset=trained).astype(float)
+
 
 def read_scores(out: Path) -> pd.DataFrame:
     """The checked rows of `results/scores.csv`, in the file's order."""
@@ -91,6 +101,12 @@ def read_batches(out: Path) -> pd.DataFrame:
     measures = {"diversity": number, "outlier_score": number, "relative_performance": number_or_empty}
     batches = read_table(Path(out) / "results" / "batches.csv", {**TRAJECTORY, **measures}, list(TRAJECTORY))
     return batches.reset_index(drop=True)
+
+
+def read_timings(out: Path) -> pd.DataFrame | None:
+    path = Path(out) / "results" / "rounds.csv"
+    columns = {**TRAJECTORY, "round": count, "select_seconds": number, "train_seconds": number}
+    return read_table(path, columns, [*TRAJECTORY, "round"]) if path.exists() else None
 
 
 def read_results(out: Path) -> Results:

@@ -1,10 +1,10 @@
-"""The parts of `results/study.json` that the figures use. Other keys are ignored."""
+"""The parts of `results/study.json` that the figures and the report use. Other keys are ignored."""
 
 import json
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import AfterValidator, BaseModel, ValidationError, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, field_validator
 
 from paper_figures.errors import ResultsError
 
@@ -46,6 +46,7 @@ class Record(Versioned):
     train: int
     test: int
     paper_count: str | None = None
+    pairs_from: str | None = None
 
 
 class DatasetEntry(BaseModel):
@@ -55,9 +56,13 @@ class DatasetEntry(BaseModel):
     metric: str
     prompt: str
     record: Record | None = None
+    text: dict[str, int] = {}  # how many examples were shortened, and the like
+    formality_classifier: dict[str, object] = {}
 
 
 class Settings(BaseModel):
+    model_config = ConfigDict(extra="allow")  # the report lists them all
+
     name: str
     model: str
     strategies: list[Name]
@@ -72,6 +77,8 @@ class Study(Versioned):
     settings: Settings
     model_revisions: dict[str, str | None] = {}
     datasets: list[DatasetEntry]
+    libraries: dict[str, str] = {}
+    hardware: list[str] = []
 
 
 def read_study(out: Path) -> Study | None:

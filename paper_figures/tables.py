@@ -43,7 +43,7 @@ def preparation(results: Results) -> tuple[Table, pd.DataFrame]:
         else:
             rows.append([entry.title, *_record_cells(entry.record)])
             numbers.append({"dataset": entry.name, **_record_values(entry.record), "status": "prepared"})
-    table = Table("Table 1, continued", _caption("How each dataset was prepared.", results), columns, rows)
+    table = Table("Table 1, continued", results.caption("How each dataset was prepared."), columns, rows)
     return table, pd.DataFrame(numbers, columns=RECORD_COLUMNS.split(), dtype=object)
 
 
@@ -65,7 +65,7 @@ def _by_task(
     columns = list(map(Column, ("Task", "Datasets", field.capitalize()), shares))
     rows = [(task, ", ".join(titles), value) for (task, value), titles in groups.items()]
     frame = pd.DataFrame(numbers, columns=["task", "dataset", "title", field, "status"])
-    return Table(name, _caption(caption, results), columns, rows), frame
+    return Table(name, results.caption(caption), columns, rows), frame
 
 
 def _entries(results: Results) -> list[DatasetEntry]:
@@ -73,10 +73,6 @@ def _entries(results: Results) -> list[DatasetEntry]:
         raise MissingResultsError(f"there is no {results.out / 'results' / 'study.json'}")
     entries = {entry.name: entry for entry in results.study.datasets}
     return [entries[dataset.name] for dataset in results.by_task if dataset.name in entries]
-
-
-def _caption(subject: str, results: Results) -> str:
-    return " ".join(f"{subject} {results.stamp} {results.shortfall}".split())
 
 
 def _record_cells(record: Record) -> list[str]:

@@ -1,9 +1,13 @@
 """One look for all figures, whatever the user's matplotlibrc says."""
 
 import io
+import platform
+import sys
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib.metadata import version
 
 import matplotlib as mpl
 from matplotlib.figure import Figure
@@ -69,3 +73,13 @@ def render(figure: Figure) -> dict[str, bytes]:
     figure.savefig(pdf, format="pdf", metadata={"CreationDate": None, "Creator": None, "Producer": None})
     figure.savefig(png, format="png", dpi=200, metadata={"Software": None})
     return {"pdf": pdf.getvalue(), "png": png.getvalue()}
+
+
+def drawing_stack() -> str:
+    """What an image's bytes depend on, apart from its numbers."""
+    libraries = {name: version(name) for name in ("fonttools", "matplotlib", "numpy", "pillow")}
+    stack = libraries | {
+        "zlib": zlib.ZLIB_RUNTIME_VERSION,
+        "platform": f"{sys.platform} {platform.machine()}",
+    }
+    return "".join(f"{name} {value}\n" for name, value in stack.items())

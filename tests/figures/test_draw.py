@@ -38,9 +38,10 @@ def drawn(tmp_path_factory):
 def test_no_names_means_every_file(drawn):
     out, written = drawn
     figures = {f"fig{number}.{suffix}" for number in range(1, 8) for suffix in ("pdf", "png", "csv")}
-    tables = {f"table{name}.{suffix}" for name in ("1", "1_data", "2") for suffix in ("md", "tex", "csv")}
-    assert set(contents(out)) == figures | tables | {"fig1_repetitions.csv"}
-    assert sorted(written) == sorted((out / "figures").iterdir())
+    stems = ("table1", "table1_data", "table2", "claims", "costs")
+    tables = {f"{stem}.{suffix}" for stem in stems for suffix in ("md", "tex", "csv")}
+    assert set(contents(out)) == figures | tables | {"fig1_repetitions.csv", "drawn_with.txt"}
+    assert sorted(written) == sorted([*(out / "figures").iterdir(), out / "report.html"])
 
 
 def test_another_process_with_other_settings_and_row_order_writes_the_same_bytes(drawn, tmp_path):
@@ -49,13 +50,13 @@ def test_another_process_with_other_settings_and_row_order_writes_the_same_bytes
         path.write_text(header + "".join(reversed(rows)))
     settings = tmp_path / "matplotlibrc"
     settings.write_text("text.usetex: True\nfont.size: 30\nsavefig.bbox: tight\nfigure.facecolor: red\n")
-    names = ["fig1", "fig3", "fig4", "fig7", "table1"]  # one of each kind
+    names = ["fig1", "fig3", "fig4", "fig7", "table1", "claims", "costs"]  # one of each kind
     code = f"import sys, paper_figures.draw as d; d.draw({str(tmp_path)!r}, {names})"
     code += "; print('matplotlib.pyplot' in sys.modules)"
     process = python(code, MATPLOTLIBRC=str(settings), PYTHONHASHSEED="7", SOURCE_DATE_EPOCH="1")
     assert (process.stdout, process.stderr) == ("False\n", "")
     ours, theirs = contents(drawn[0]), contents(tmp_path)
-    assert len(theirs) == 19
+    assert len(theirs) == 26
     assert [name for name in theirs if ours[name] != theirs[name]] == []
 
 

@@ -64,3 +64,13 @@ def test_a_band_depends_on_its_own_values_alone():
     band = bootstrap_band(samples)
     assert band[:, 1].tolist() == bootstrap_band(np.array([[4.0], [1], [9]]))[:, 0].tolist()
     assert np.isnan(band[:, 2:]).all()
+
+
+def test_why_the_interval_over_repetitions_stands_beside_the_papers_test():
+    """No true effect, 5 repetitions of 18 rounds, and a correlation of 0.5 between the rounds of one run."""
+    rng, trials, level = np.random.default_rng(0), 600, 0.05 / 4
+    differences = rng.normal(size=(trials, 5, 1)) + rng.normal(size=(trials, 5, 18))
+    by_round = np.mean([wilcoxon_p(runs.ravel()) < level for runs in differences])
+    by_repetition = np.mean([t_interval(runs.mean(axis=1), 1 - level)[0] > 0 for runs in differences])
+    assert 0.19 < by_round < 0.29
+    assert by_repetition < level

@@ -1,0 +1,88 @@
+"""The paper's nine claims, each with the rule that judges it on any study's results."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from paper_figures.claims import beating_random, tendencies
+from paper_figures.claims.verdicts import Finding
+from paper_figures.results import Results
+
+
+@dataclass(frozen=True)
+class Claim:
+    text: str
+    section: str
+    shown_in: str
+    rule: str
+    judge: Callable[[Results], Finding]
+
+
+CLAIMS = (
+    Claim(
+        "No strategy beats random on every dataset.",
+        "5",
+        "fig1",
+        "Each of the four strategies shows no gain on at least one dataset.",
+        beating_random.none_wins_everywhere,
+    ),
+    Claim(
+        "None clearly helps on paraphrase or formality.",
+        "5",
+        "fig1",
+        "All four show no gain on every paraphrase and formality dataset of the study.",
+        beating_random.none_helps_rewriting,
+    ),
+    Claim(
+        "Core-Set and MC Dropout each help on at most one dataset.",
+        "5",
+        "fig1",
+        "Each of the two shows no gain on all datasets, or on all but one.",
+        beating_random.two_help_once_at_most,
+    ),
+    Claim(
+        "Most of the gain comes in the first few rounds.",
+        "5",
+        "fig6",
+        "On most datasets, random gains over zero-shot, over half of it in the first quarter of the rounds.",
+        tendencies.gain_comes_early,
+    ),
+    Claim(
+        "Core-Set batches have the highest diversity and the highest outlier score.",
+        "6.1",
+        "fig4",
+        "On most datasets, Core-Set is above each of the paper's other strategies on both.",
+        tendencies.coreset_is_highest,
+    ),
+    Claim(
+        "IDDS batches are low on both.",
+        "6.1",
+        "fig4",
+        "On most datasets, IDDS is below random on both.",
+        tendencies.idds_is_low,
+    ),
+    Claim(
+        "The uncertainty strategies lie nearer to random on both.",
+        "6.1",
+        "fig4",
+        "On most datasets, MTE and MC Dropout are each nearer on both than Core-Set and IDDS are on average.",
+        tendencies.uncertainty_is_near_random,
+    ),
+    Claim(
+        "MC Dropout picks examples that the model does badly on; MTE less consistently.",
+        "6.2.1",
+        "fig5",
+        "On most datasets, MC Dropout's batch scores below the pool and below MTE's batch.",
+        tendencies.dropout_finds_hard_examples,
+    ),
+    Claim(
+        "Oracle does worse than random.",
+        "6.2.2",
+        "fig7",
+        "On most datasets, Oracle's mean over the rounds is below random's.",
+        tendencies.oracle_is_worse,
+    ),
+)
+
+
+def judge_claims(results: Results) -> list[tuple[Claim, Finding]]:
+    return [(claim, claim.judge(results)) for claim in CLAIMS]

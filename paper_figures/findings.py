@@ -1,0 +1,50 @@
+"""The tables that the paper does not have: the verdicts on its claims, and what each strategy costs."""
+
+import math
+from dataclasses import asdict, fields
+
+import pandas as pd
+
+from paper_figures.claims import judge_claims
+from paper_figures.claims.verdicts import Evidence
+from paper_figures.markup import Column, Table
+from paper_figures.names import strategy_title
+from paper_figures.results import Results, read_timings
+from paper_figures.stats import costs as cost_statistics
+
+
+def claims(results: Results) -> tuple[Table, pd.DataFrame]:
+    """The CSV has a row for each piece of evidence."""
+    rows, numbers = [], []
+    for number, (claim, finding) in enumerate(judge_claims(results), 1):
+        rows.append([str(number), claim.text, claim.rule, finding.verdict, finding.summary])
+        evidence = [asdict(row) for row in finding.evidence] or [{}]
+        numbers += [{"claim": number, "verdict": finding.verdict, **row} for row in evidence]
+    titles, shares = ("", "Claim", "Rule", "Verdict", "Why"), (0.03, 0.26, 0.32, 0.12, 0.27)
+    table = Table("Claims", results.caption("A verdict on each claim."), [*map(Column, titles, shares)], rows)
+    columns = ["claim", "verdict", *(field.name for field in fields(Evidence))]
+    return table, pd.DataFrame(numbers, columns=columns, dtype=object)
+
+
+def costs(results: Results) -> tuple[Table, pd.DataFrame]:
+    numbers = cost_statistics.costs(results, read_timings(results.out))
+    titles = {dataset.name: dataset.title for dataset in results.datasets}
+    rows = [
+        [
+            titles[row["dataset"]],
+            strategy_title(row["strategy"]),
+            decimal(row["target"], 2),
+            f"{row['labels']:,}" if row["status"] == cost_statistics.REACHED else row["status"],
+            decimal(row["select_seconds"], 1),
+            decimal(row["train_seconds"], 1),
+        ]
+        for row in numbers.to_dict("records")
+    ]
+    measures = ("Random's final score", "Labels to reach it", "Selection (s a round)", "Training (s a round)")
+    columns = [Column("Dataset", 0.2), Column("Strategy", 0.2), *(Column(m, 0.15, True) for m in measures)]
+    subject = "The labels that each strategy needs, and the time that it takes to choose them."
+    return Table("Costs", results.caption(subject), columns, rows), numbers
+
+
+def decimal(value: float, places: int) -> str:
+    return "" if math.isnan(value) else f"{value:,.{places}f}"

@@ -1,0 +1,92 @@
+"""Fill the report's template. It escapes everything, so users' names and text stay text."""
+
+import base64
+import hashlib
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from paper_figures.claims import judge_claims
+from paper_figures.errors import ResultsError
+from paper_figures.markup import Table
+from paper_figures.names import METRIC_TITLES, strategy_title
+from paper_figures.report.answer import answer
+from paper_figures.report.deviations import deviations, show
+from paper_figures.results import Results
+from paper_figures.stats.outcomes import outcomes
+
+ALT_TEXTS = {
+    "fig1": "Where a strategy beats random by the paper's test",
+    "fig2": "Learning curves of selected datasets",
+    "fig3": "Each round's gain relative to random",
+    "fig4": "Outlier score and diversity of each strategy's first batch",
+    "fig5": "The base model's score on each strategy's first batch",
+    "fig6": "Learning curves of all datasets",
+    "fig7": "Learning curves with Oracle",
+}
+SAMPLES_FORMAT = 1
+
+
+@dataclass
+class Contents:
+    """What has been drawn, by name."""
+
+    pictures: dict[str, bytes] = field(default_factory=dict)  # PNG
+    tables: dict[str, Table] = field(default_factory=dict)
+    missing: dict[str, str] = field(default_factory=dict)  # and why
+
+
+def report(results: Results, contents: Contents) -> bytes:
+    templates = Environment(
+        loader=PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters.update(
+        base64=lambda content: base64.b64encode(content).decode(),
+        signed=lambda value: "" if math.isnan(value) else f"{value + 0.0:+.3g}".replace("-", "−"),
+        p_value=lambda p: "" if math.isnan(p) else "< 0.001" if p < 0.001 else f"{p:.3f}",
+        strategy=strategy_title,
+        metric=lambda metric: METRIC_TITLES.get(metric, metric),
+        show=show,
+    )
+    cells = outcomes(results)
+    page = templates.get_template("page.html").render(
+        results=results,
+        study=results.study,
+        datasets={dataset.name: dataset for dataset in results.by_task},
+        answer=answer(results, cells),
+        outcomes=cells.to_dict("records"),
+        claims=judge_claims(results),
+        contents=contents,
+        alt_texts=ALT_TEXTS,
+        samples=_samples(results),
+        deviations=deviations(results.study) if results.study else None,
+        hashes=_hashes(results),
+    )
+    return page.encode()
+
+
+def _samples(results: Results) -> Mapping[str, object]:
+    """A published record has none, since they quote the datasets."""
+    path = results.out / "samples.json"
+    try:
+        content = json.loads(path.read_bytes())
+    except FileNotFoundError:
+        return {}
+    except ValueError as error:
+        raise ResultsError(f"{path} is damaged ({error}); `al4nlg run` writes it again") from error
+    if content["format"] > SAMPLES_FORMAT:
+        raise ResultsError(f"{path} comes from a later al4nlg: upgrade to read it")
+    return dict(content["datasets"])
+
+
+def _hashes(results: Results) -> dict[str, str]:
+    folder = results.out / "results"
+    paths = sorted(path for path in (*folder.glob("*.csv"), *folder.glob("*.json")) if path.name[0] != ".")
+    return {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in paths}

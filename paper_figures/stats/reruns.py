@@ -1,0 +1,98 @@
+"""Is a rerun's difference from a record within what the record's own repetitions differ by?
+
+Another machine draws other dropout masks and breaks near-ties otherwise. So a true rerun is at worst one more
+independent repetition, and a tolerance is the prediction interval for that.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import pandas as pd
+from scipy import stats
+
+from paper_figures.results import Dataset, Results
+
+FALSE_ALARMS = 0.01  # the share of true reruns that may fail, over all of their comparisons
+ROUNDING = 1e-5  # of the tables' six decimals
+
+
+@dataclass(frozen=True)
+class Comparison:
+    dataset: str
+    strategy: str
+    measure: str
+    recorded: float
+    rerun: float
+    untrained: float  # the recorded zero-shot score
+    tolerance: float  # NaN if the record has no two repetitions to take it from
+
+    @property
+    def is_equal(self) -> bool:
+        return abs(self.rerun - self.recorded) <= ROUNDING
+
+    @property
+    def is_outside(self) -> bool:
+        return abs(self.rerun - self.recorded) > self.tolerance
+
+    @property
+    def notices_no_training(self) -> bool:
+        return replace(self, rerun=self.untrained).is_outside
+
+
+def compare_runs(rerun: Results, record: Results) -> list[Comparison]:
+    """Each strategy's final score and its mean over the rounds, on the repetitions that both have run."""
+    cells = list(_shared_cells(rerun, record))
+    comparisons = []
+    for dataset, strategy, again in cells:
+        recorded = record.curves(dataset, strategy).loc[again.index]
+        trained = [int(number) for number in again.columns[1:]]
+        for measure, rounds in (("mean of the rounds", trained), (f"round {trained[-1]}", trained[-1:])):
+            reach = tolerance(record, dataset, strategy, rounds, len(again), comparisons=2 * len(cells))
+            means = [float(runs[rounds].to_numpy().mean()) for runs in (recorded, again)]
+            comparisons.append(
+                Comparison(dataset.title, strategy, measure, means[0], means[1], recorded[0].mean(), reach)
+            )
+    return comparisons
+
+
+def compare_round(
+    record: Results, name: str, strategy: str, repetition: int, number: int, score: float
+) -> Comparison:
+    dataset = next(dataset for dataset in record.datasets if dataset.name == name)
+    scores = record.scores.set_index(["dataset", "strategy", "repetition", "round"])["score"].to_dict()
+    recorded, untrained = (scores[name, strategy, repetition, n] for n in (number, 0))
+    reach = tolerance(record, dataset, strategy, [number], averaged=1, comparisons=1)
+    return Comparison(dataset.title, strategy, f"round {number}", recorded, score, untrained, reach)
+
+
+def tolerance(
+    record: Results, dataset: Dataset, strategy: str, rounds: list[int], averaged: int, comparisons: int
+) -> float:
+    """How far two means, each of `averaged` repetitions and over `rounds`, may lie apart.
+
+    Five repetitions say little about a spread, so it is pooled over strategies, unless this one's is larger.
+    """
+    runs = {name: record.curves(dataset, name)[rounds].mean(axis=1) for name in record.strategies}
+    spreads = {name: (values.var(), len(values) - 1) for name, values in runs.items() if len(values) > 1}
+    freedom = sum(degrees for _, degrees in spreads.values())
+    if not freedom:
+        return math.nan
+    pooled = sum(variance * degrees for variance, degrees in spreads.values()) / freedom
+    variance = max(pooled, spreads.get(strategy, (0, 0))[0])
+    t = stats.t.ppf(1 - FALSE_ALARMS / comparisons / 2, freedom)
+    return float(t * math.sqrt(2 * variance / averaged)) + ROUNDING
+
+
+def _shared_cells(rerun: Results, record: Results) -> Iterator[tuple[Dataset, str, pd.DataFrame]]:
+    """The rerun's curves, cut to the repetitions and rounds that the record has too."""
+    planned = {dataset.name: dataset for dataset in rerun.datasets}
+    for dataset in record.by_task:
+        if dataset.name not in planned:
+            continue
+        labeled = dict(sorted(dataset.labeled.items() & planned[dataset.name].labeled.items()))
+        for strategy in record.strategies:
+            again = rerun.curves(replace(dataset, labeled=labeled), strategy)
+            again = again.loc[again.index.intersection(record.curves(dataset, strategy).index)]
+            if len(again) and labeled.keys() - {0}:
+                yield dataset, strategy, again
