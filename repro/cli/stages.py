@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from repro.cli import options
+from repro.cli.reviewing import verify_hashes
 from repro.errors import StudyError
 from repro.grid.hardware import Hardware
 from repro.grid.launch import RunSummary, run_study
@@ -30,7 +31,7 @@ def reproduce(study: Study, out: Path, raw: Path | None, hardware: Hardware, par
         click.echo(f"\n{score_summary(out)}\n")
         with Layout(out).lock("tables"):  # no other launcher replaces them halfway
             _draw(out, ())
-            _verify(out)
+            verify_hashes(out)
     _conclude(summary)
 
 
@@ -65,39 +66,35 @@ def run(study: Study, out: Path, raw: Path | None, hardware: Hardware, part: Par
 @click.command()
 @click.argument("out", type=click.Path(path_type=Path))
 @click.argument("names", nargs=-1)
-def figures(out: Path, names: Sequence[str]) -> None:
-    """Draw NAMES (fig1 to fig7, table1, table2; by default all) from the tables in OUT."""
-    layout = Layout(out)
-    if not (layout.results / "scores.csv").is_file():
+@click.option("--from", "source", type=options.FOLDER, help="Take the tables from this recorded run instead.")
+def figures(out: Path, names: Sequence[str], source: Path | None) -> None:
+    """Draw NAMES (fig1 to fig7, table1, table2, claims, costs, report; by default all) from OUT's tables."""
+    from paper_figures.results import read_results
+
+    layout, scores = Layout(out), Layout(source or out).results / "scores.csv"
+    if not scores.is_file():
         raise StudyError(
-            f"{layout.results / 'scores.csv'} does not exist. Run the study first, or name one that has run: "
+            f"{scores} does not exist. Run the study first, or name one that has run: "
             "after `make demo`, `make figures STUDY=demo`."
         )
+    if source and (layout.results / "scores.csv").exists() and not out.samefile(source):
+        raise StudyError(f"{out} has results of its own, so draw those of {source} into another folder")
     layout.check_writable()
     with layout.lock("tables"):
-        _draw(out, names)
+        click.echo(read_results(source or out).caption(f"Drawing from {source or out}."))
+        _draw(out, names, source)
 
 
-@click.command()
-@click.argument("out", type=click.Path(path_type=Path))
-def verify(out: Path) -> None:
-    """Check the files in OUT against its checksums.txt."""
-    _verify(out)
+COMMANDS = (reproduce, data, run, figures)
 
 
-COMMANDS = (reproduce, data, run, figures, verify)
-
-
-def _draw(out: Path, names: Sequence[str]) -> None:
+def _draw(out: Path, names: Sequence[str], source: Path | None = None) -> None:
     from paper_figures.draw import draw
 
-    written = draw(out, names)
+    written = draw(out, names, source)
     checksums.pin_files(Layout(out), written)
-    click.echo("\n".join(map(str, written)) if names else f"The figures are in {out / 'figures'}")
-
-
-def _verify(out: Path) -> None:
-    click.echo(f"Verified: all {checksums.verify(Layout(out))} files match {Layout(out).checksums}")
+    everything = f"The figures are in {out / 'figures'}, and the report is {out / 'report.html'}"
+    click.echo("\n".join(map(str, written)) if names else everything)
 
 
 def _conclude(summary: RunSummary) -> None:

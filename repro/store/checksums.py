@@ -5,12 +5,16 @@ Each stage pins only the files that it writes, so redrawing the figures cannot b
 
 import re
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 from data_prep.atomic import write_text
 from data_prep.hashing import sha256_of
 from repro.errors import StudyError
 from repro.store.layout import Layout
+
+_DRAWN_WITH = "figures/drawn_with.txt"  # the versions of the libraries that drew the images
+_IMAGES = (".pdf", ".png", "report.html")
 
 
 def pin_files(layout: Layout, paths: Iterable[Path]) -> None:
@@ -27,7 +31,7 @@ def discard_figures(layout: Layout) -> None:
     """Figures of earlier tables must not pass for those of the current ones."""
     with layout.lock("checksums"):
         pinned = _read(layout)
-        for name in [name for name in pinned if re.fullmatch(r"figures/[\w.-]+", name)]:
+        for name in [name for name in pinned if re.fullmatch(r"figures/[\w.-]+|report\.html", name)]:
             (layout.out / name).unlink(missing_ok=True)
             del pinned[name]
         _write(layout, pinned)
@@ -41,22 +45,35 @@ def forget_data_except(layout: Layout, folders: Collection[Path]) -> None:
         _write(layout, kept)
 
 
-def verify(layout: Layout) -> int:
-    """Return how many files match, or raise an error that names each one that does not."""
+@dataclass(frozen=True)
+class Verified:
+    matching: int
+    absent: int  # and allowed to be
+    other_images: int  # drawn by other libraries from the same numbers
+
+
+def verify(layout: Layout, optional: Collection[str] = ()) -> Verified:
+    """Raise an error that names each changed or missing file.
+
+    An `optional` folder is one that users fill themselves, if at all, and with whatever libraries they have.
+    """
     pinned = _read(layout)
     if not pinned:
         raise StudyError(f"there is nothing to verify: {layout.checksums} is missing or empty")
-    faults = []
-    for name, digest in pinned.items():
-        if not (layout.out / name).is_file():
-            faults.append(f"missing: {name}")
-        elif sha256_of(layout.out / name) != digest:
-            faults.append(f"changed: {name}")
+    found = {name: sha256_of(layout.out / name) for name in pinned if (layout.out / name).is_file()}
+    changed = [name for name, digest in found.items() if digest != pinned[name]]
+    absent = [name for name in pinned if name not in found]
+    lenient = {name for name in pinned if any(map(Path(name).is_relative_to, optional))}
+    stacks = [name for name in lenient.intersection(changed) if name.endswith(_DRAWN_WITH)]
+    images = [name for name in lenient.intersection(changed) if stacks and name.endswith(_IMAGES)]
+    faults = {name: "missing" for name in absent if name not in lenient}
+    faults |= {name: "changed" for name in changed if name not in (*stacks, *images)}
     if faults:
+        lines = (f"{faults[name]}: {name}" for name in sorted(faults))
         raise StudyError(
-            "\n  ".join([f"{len(faults)} of {len(pinned)} files differ from {layout.checksums}", *faults])
+            "\n  ".join([f"{len(faults)} of {len(pinned)} files differ from {layout.checksums}", *lines])
         )
-    return len(pinned)
+    return Verified(len(found) - len(changed), len(absent), len(images))
 
 
 def _read(layout: Layout) -> dict[str, str]:

@@ -25,6 +25,10 @@ class Layout:
     def checksums(self) -> Path:
         return self.out / "checksums.txt"
 
+    @property
+    def samples(self) -> Path:
+        return self.out / "samples.json"
+
     def data(self, dataset: str) -> Path:
         return self.out / "data" / file_name(dataset)
 

@@ -77,6 +77,12 @@ def read_record(path: Path, kind: type[AnyRecord]) -> AnyRecord | None:
     return record if line.endswith(b"\n") and size == len(line) + record.following_bytes else None
 
 
+def read_outputs(path: Path) -> dict[str, str]:
+    """A whole record's test outputs, by id. An exported record has none."""
+    lines = map(json.loads, path.read_bytes().splitlines()[1:])
+    return {line["id"]: line["output"] for line in lines}
+
+
 def picks_digest(rounds: Sequence[RoundRecord]) -> str:
     return hashlib.sha256(json.dumps([record.picks for record in rounds]).encode()).hexdigest()[:16]
 

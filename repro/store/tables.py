@@ -6,22 +6,21 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import astuple
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from data_prep.atomic import write_text
-from data_prep.prepared import read_record as read_data_record
-from data_prep.spec import DatasetSpec
 from data_prep.tables.cells import protect, unprotect
 from repro.errors import StudyError
-from repro.jobs import plan
+from repro.jobs import Job, plan
 from repro.run_setup import Setup
 from repro.store.checksums import discard_figures, forget_data_except, pin_files
 from repro.store.layout import Layout
+from repro.store.provenance import provenance
 from repro.store.records import RoundRecord
+from repro.store.samples import samples_json
 
-FORMAT = 1
 KEY = ("dataset", "strategy", "repetition")
 
 
@@ -35,12 +34,22 @@ class ScoreRow(NamedTuple):
     score: float
 
 
+class _PickRow(NamedTuple):
+    dataset: str
+    strategy: str
+    repetition: int
+    round: int
+    rank: int
+    id: str
+
+
 def write_tables(setup: Setup) -> None:
     """Tabulate whatever the folder holds of the study, whoever computed it."""
     layout = setup.layout
     with layout.lock("tables"):
         setup.check_records()
         texts = {layout.results / name: text for name, text in _tables(setup).items()}
+        texts[layout.samples] = samples_json(setup.store)
         changed = [
             path for path, text in texts.items() if not path.is_file() or path.read_bytes() != text.encode()
         ]
@@ -54,12 +63,25 @@ def write_tables(setup: Setup) -> None:
 
 def read_scores(out: str | Path) -> list[ScoreRow]:
     """The rows of a run's `results/scores.csv`. `pandas.DataFrame(rows)` makes a frame of them."""
-    path = Layout(Path(out)).results / "scores.csv"
+    return TypeAdapter(list[ScoreRow]).validate_python(_rows(Layout(Path(out)).results / "scores.csv"))
+
+
+def read_picks(layout: Layout, job: Job, number: int) -> list[str]:
+    """The ids that a job had labelled by the end of a round, in the order in which it picked them."""
+    path = layout.results / "selections.csv"
+    try:
+        picks = TypeAdapter(list[_PickRow]).validate_python(_rows(path))
+    except ValidationError as error:
+        raise StudyError(f"{path} is damaged: its columns must be {','.join(_PickRow._fields)}") from error
+    return [pick.id for pick in sorted(picks) if pick[:3] == astuple(job) and pick.round <= number]
+
+
+def _rows(path: Path) -> list[dict[str, str]]:
     if not path.is_file():
         raise StudyError(f"{path} does not exist: run the study first")
     with path.open(encoding="utf-8", newline="") as file:
-        rows = [{column: unprotect(cell) for column, cell in row.items()} for row in csv.DictReader(file)]
-    return TypeAdapter(list[ScoreRow]).validate_python(rows)
+        rows = csv.DictReader(file, restval="")
+        return [{column: unprotect(row[column]) for column in rows.fieldnames or ()} for row in rows]
 
 
 def _tables(setup: Setup) -> dict[str, str]:
@@ -81,10 +103,10 @@ def _tables(setup: Setup) -> dict[str, str]:
     timings = ("select_seconds", "train_seconds", "test_seconds")
     return {
         "scores.csv": _csv(ScoreRow._fields, scores),
-        "selections.csv": _csv((*KEY, "round", "rank", "id"), selections),
+        "selections.csv": _csv(_PickRow._fields, selections),
         "batches.csv": _csv((*KEY, "diversity", "outlier_score", "relative_performance"), batches),
         "rounds.csv": _csv((*KEY, "round", *timings, "outputs_at_limit", "parts", "signature"), details),
-        "study.json": json.dumps(_provenance(setup, records), indent=2, ensure_ascii=False) + "\n",
+        "study.json": json.dumps(provenance(setup, records), indent=2, ensure_ascii=False) + "\n",
     }
 
 
@@ -99,34 +121,3 @@ def _csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 def _cell(value: object) -> object:
     """Users' names and ids stay text in a spreadsheet."""
     return f"{value:.6f}" if isinstance(value, float) else protect(value) if isinstance(value, str) else value
-
-
-def _provenance(setup: Setup, records: Sequence[RoundRecord]) -> dict[str, Any]:
-    """Versions and hardware come from the records: those of the machines that did the work."""
-    resolved = {"engine": setup.engine, "precision": setup.precision}
-    libraries = sorted({library for record in records for library in record.libraries.items()})
-    return {
-        "format": FORMAT,
-        "settings": setup.study.model_dump(mode="json", exclude={"datasets"}) | resolved,
-        "model_revisions": {setup.study.model: setup.checkpoint.revision},
-        "datasets": [_describe(spec, setup.layout) for spec in setup.study.datasets],
-        "libraries": {name: ", ".join(v for n, v in libraries if n == name) for name, _ in libraries},
-        "hardware": sorted(
-            {f"{record.hardware}, batches of {record.batch_tokens} tokens" for record in records}
-        ),
-    }
-
-
-def _describe(spec: DatasetSpec, layout: Layout) -> dict[str, Any]:
-    task, record = spec.resolved_task, read_data_record(layout.data(spec.name))
-    notes = layout.notes(spec.name)
-    return {
-        "name": spec.name,
-        "title": spec.title,
-        "task": task.name,
-        "metric": task.metric,
-        "prompt": task.template,
-        "max_new_tokens": task.max_new_tokens,
-        "record": record and record.model_dump(mode="json"),
-        **(json.loads(notes.read_bytes()) if notes.is_file() else {}),
-    }

@@ -104,4 +104,5 @@ class Workbench:
         return {path: path.stat().st_mtime_ns for path in self.out.glob("records/*/*/*/round-*.jsonl")}
 
     def _options(self, command):
-        return {"status": [], "data": ["--device", "cpu"]}.get(command, ["--device", "cpu", "--threads", "1"])
+        cpu = ["--device", "cpu"]
+        return {"status": [], "data": cpu, "spot-check": cpu}.get(command, [*cpu, "--threads", "1"])

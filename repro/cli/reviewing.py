@@ -1,0 +1,148 @@
+"""Checking results and passing them on: `verify`, `spot-check` and `export`."""
+
+import math
+import random
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from repro.cli import options
+from repro.errors import SettingsError, StudyError
+from repro.jobs import Job, Part
+from repro.store import checksums
+from repro.store.export import export as export_folder
+from repro.store.layout import Layout
+from repro.store.provenance import differences, read_provenance
+from repro.store.tables import read_scores
+from repro.study import Study
+
+if TYPE_CHECKING:
+    from paper_figures.stats.reruns import Comparison
+
+
+@click.command()
+@click.argument("out", type=click.Path(path_type=Path))
+@click.option("--against", type=options.FOLDER, help="Also compare the scores with this recorded run's.")
+@click.option(
+    "--optional",
+    metavar="FOLDER",
+    multiple=True,
+    help="Files in this folder of OUT may be absent, and its images drawn by other library versions.",
+)
+def verify(out: Path, against: Path | None, optional: Sequence[str]) -> None:
+    """Check the files in OUT against its checksums.txt."""
+    verify_hashes(out, optional)
+    if against:
+        _verify_rerun(out, against)
+
+
+@click.command()
+@options.study
+@click.option("--against", type=options.FOLDER, help="The recorded run.  [default: the output folder]")
+@click.option("--round", "number", type=options.COUNT, help="Only this round, from 1.")
+@options.part
+@options.raw
+@options.device
+def spot_check(
+    study: Study,
+    out: Path,
+    against: Path | None,
+    number: int | None,
+    part: Part,
+    raw: Path | None,
+    device: str | None,
+) -> None:
+    """Fine-tune one recorded round again from its recorded picks, and compare the score.
+
+    The round is drawn at random from those that the options leave.
+    """
+    from paper_figures.results import read_results
+    from paper_figures.stats.reruns import compare_round
+    from repro.models.devices import resolve_device
+    from repro.spot_check import rerun_round
+
+    folder, jobs = against or out, set(part.of(study))
+    record = read_results(folder)
+    rounds = [
+        (Job(*row[:3]), row.round) for row in read_scores(folder) if row.round and number in (None, row.round)
+    ]
+    if not (rounds := [(job, n) for job, n in rounds if job in jobs]):
+        raise SettingsError(f"{folder} has no such round")
+    job, number = random.Random().choice(rounds)
+    click.echo(f"Checking {job}, round {number}, of {folder}")
+    score = rerun_round(study, Layout(out), raw, resolve_device(device), Layout(folder), job, number)
+    comparison = compare_round(record, job.dataset, job.strategy, job.repetition, number, score)
+    click.echo(_table([comparison]))
+    if comparison.is_outside:
+        raise StudyError("the score is not the recorded one")
+    if not (comparison.is_equal or comparison.notices_no_training):
+        raise StudyError(
+            "this round cannot be judged: its score differs, and the record's repetitions are too few or too "
+            "far apart to tell it from an untrained model's. Try a later round or another dataset."
+        )
+
+
+@click.command()
+@click.argument("out", type=options.FOLDER)
+@click.argument("target", type=click.Path(file_okay=False, path_type=Path))
+@click.option(
+    "--with-records", is_flag=True, help="Add the records without outputs, so that a run can go on."
+)
+def export(out: Path, target: Path, with_records: bool) -> None:
+    """Copy the tables, settings and kept ids of OUT, which quote no dataset, to the new folder TARGET."""
+    click.echo(
+        f"{export_folder(Layout(out), Layout(target), with_records=with_records)} files are in {target}"
+    )
+
+
+COMMANDS = (verify, spot_check, export)
+
+
+def verify_hashes(out: Path, optional: Sequence[str] = ()) -> None:
+    found = checksums.verify(Layout(out), optional)
+    whole = "" if found.absent or found.other_images else "all "
+    absent = f"; {found.absent} more are not drawn or downloaded" if found.absent else ""
+    click.echo(f"Verified: {whole}{found.matching} files match {Layout(out).checksums}{absent}")
+    if found.other_images:
+        click.echo(
+            f"Only image bytes differ, in {found.other_images} files that other library versions drew. "
+            "Their numbers match: the CSVs are the portable check."
+        )
+
+
+def _verify_rerun(out: Path, against: Path) -> None:
+    from paper_figures.results import read_results
+    from paper_figures.stats.reruns import compare_runs
+
+    rerun, record = read_results(out), read_results(against)
+    shared = set(rerun.scores["dataset"]) & set(record.scores["dataset"])
+    if found := differences(read_provenance(Layout(against)), read_provenance(Layout(out)), shared):
+        raise StudyError(f"{out} is another experiment than {against}: {'; '.join(found)}")
+    if not (comparisons := compare_runs(rerun, record)):
+        raise StudyError(f"{out} and {against} have no finished job in common")
+    click.echo(_table(comparisons))
+    if outside := sum(each.is_outside for each in comparisons):
+        raise StudyError(
+            f"{out} is no rerun of {against}: {outside} of {len(comparisons)} means are too far off"
+        )
+    if not any(each.notices_no_training for each in comparisons) and not all(c.is_equal for c in comparisons):
+        raise StudyError("too few repetitions to judge: a run that never trained would pass as well")
+    judged = sum(each.is_equal or not math.isnan(each.tolerance) for each in comparisons)
+    click.echo(
+        f"Accepted: {judged} of {len(comparisons)} means could be judged, and all agree with {against}"
+    )
+
+
+def _table(comparisons: Sequence["Comparison"]) -> str:
+    rows: list[tuple[str, ...]] = [("", "zero-shot", "recorded", "rerun", "tolerance", "")]
+    for each in comparisons:
+        judged = "no spread to judge by" if math.isnan(each.tolerance) else "within the tolerance"
+        verdict = "equal" if each.is_equal else "TOO FAR" if each.is_outside else judged
+        numbers = (each.untrained, each.recorded, each.rerun, each.tolerance)
+        cells = ("-" if math.isnan(number) else f"{number:.3f}" for number in numbers)
+        rows.append((f"{each.dataset} / {each.strategy}, {each.measure}", *cells, verdict))
+    width = max(len(row[0]) for row in rows)
+    lines = (f"{name:<{width}}{''.join(f'{n:>11}' for n in numbers)}  {end}" for name, *numbers, end in rows)
+    return "\n".join(line.rstrip() for line in lines)

@@ -1,0 +1,44 @@
+"""One recorded round again: fine-tune on its recorded picks with its seed, and score the test set."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from data_prep.prepared import load_prepared
+from repro.errors import SettingsError
+from repro.jobs import Job
+from repro.preparation import Preparation
+from repro.run_setup import Setup
+from repro.store.layout import Layout
+from repro.store.provenance import differences, provenance, read_provenance
+from repro.store.tables import read_picks
+from repro.study import Study
+from repro.trajectory import make_experiment
+
+
+def rerun_round(
+    study: Study, layout: Layout, raw: Path | None, device: str, record: Layout, job: Job, number: int
+) -> float:
+    """The data is prepared in `layout`. No round is written there."""
+    from repro.models.devices import resolve_precision
+
+    recorded, picks = read_provenance(record), read_picks(record, job, number)
+    ready = Preparation(study, layout, raw, device).run([study.dataset(job.dataset)])
+    if ready.unavailable:
+        raise SettingsError(f"{job.dataset} is not here: choose a round of another dataset with --dataset")
+    precision = resolve_precision(study.precision, device)
+    setup = Setup(study, layout, ready.checkpoint, ready.engine, device, precision, {}, ready.classifiers)
+    if found := differences(recorded, provenance(setup, []), [job.dataset]):
+        raise SettingsError(f"{record.out} is not a run of the study {study.name!r}: {'; '.join(found)}")
+    data = load_prepared(layout.data(job.dataset))
+    experiment = make_experiment(setup, job.dataset, job.repetition, data.train, data.test)
+    position_of = {example.id: position for position, example in enumerate(experiment.pool)}
+    _check_picks(picks, position_of.keys(), sum(recorded["settings"]["schedule"][:number]), record)
+    experiment.fit([position_of[picked] for picked in picks], number)
+    return experiment.evaluate()[1].value
+
+
+def _check_picks(picks: Sequence[str], pool: Collection[str], labeled: int, record: Layout) -> None:
+    if len(picks) != labeled or len({picked for picked in picks if picked in pool}) != labeled:
+        raise SettingsError(
+            f"the picks in {record.results / 'selections.csv'} are not {labeled} distinct ones from this pool"
+        )

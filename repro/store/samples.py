@@ -1,0 +1,67 @@
+"""A few picks and outputs for the report. They quote the datasets, so they stay out of `results/`."""
+
+import json
+from typing import Any
+
+from data_prep.examples import Example, read_examples
+from data_prep.prepared import TEST, TRAIN
+from repro.jobs import Job
+from repro.store.records import RoundRecord, Store, read_outputs
+
+FORMAT = 1
+EXAMPLES = 2
+CHARACTERS = 500
+
+
+def samples_json(store: Store) -> str:
+    datasets = {}
+    for spec in store.study.datasets:
+        on_request = spec.corpus and any(release.address is None for release in spec.corpus.releases)
+        at_hand = all((store.layout.data(spec.name) / name).is_file() for name in (TRAIN, TEST))
+        if at_hand and not on_request and (sample := _first_repetition(store, spec.name)):
+            datasets[spec.name] = sample
+    return json.dumps({"format": FORMAT, "datasets": datasets}, indent=2) + "\n"
+
+
+def _first_repetition(store: Store, dataset: str) -> dict[str, Any] | None:
+    for repetition in range(1, store.study.repetitions + 1):
+        jobs = [Job(dataset, strategy, repetition) for strategy in store.study.strategies]
+        if runs := {job: rounds for job in jobs if (rounds := store.rounds(job))}:
+            picks, tests = _picks(store, dataset, runs), _tests(store, dataset, runs)
+            return {"repetition": repetition, "picks": picks, "tests": tests}
+    return None
+
+
+def _picks(store: Store, dataset: str, runs: dict[Job, list[RoundRecord]]) -> list[dict[str, Any]]:
+    train = {example.id: example for example in read_examples(store.layout.data(dataset) / TRAIN)}
+    return [
+        {"strategy": job.strategy, **_quote(train[picked])}
+        for job, rounds in runs.items()
+        for picked in rounds[0].picks[:EXAMPLES]
+    ]
+
+
+def _tests(store: Store, dataset: str, runs: dict[Job, list[RoundRecord]]) -> list[dict[str, Any]]:
+    """The test set's first examples, with the zero-shot output and that of each strategy's last round."""
+    layout = store.layout
+    models = [("", 0, read_outputs(layout.zero_shot(dataset)))] if store.zero_shot(dataset) else []
+    for job, (*_, last) in runs.items():
+        models.append((job.strategy, last.labeled, read_outputs(layout.round(job, last.round))))
+    tests = []
+    for example in read_examples(layout.data(dataset) / TEST)[:EXAMPLES]:
+        outputs = [
+            {"strategy": strategy, "labeled": labeled, "text": _cut(texts[example.id])}
+            for strategy, labeled, texts in models
+            if example.id in texts
+        ]
+        tests.append({**_quote(example), "outputs": outputs})
+    return tests
+
+
+def _quote(example: Example) -> dict[str, str]:
+    answer = "" if example.answer is None else f"\nAnswer: {_cut(example.answer)}"
+    return {"id": example.id, "input": _cut(example.input) + answer, "reference": _cut(example.references[0])}
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= CHARACTERS else f"{text[:CHARACTERS]}…"
