@@ -3,6 +3,8 @@
 STUDY ?= paper
 STACK ?= paper
 OUT ?= out/$(shell basename $(call quote,$(STUDY)) .toml)
+PILOT := results/pilot
+REDRAWN := out/recorded
 
 quote = '$(subst ','\'',$(1))'
 option = $(if $(2),$(1) $(call quote,$(2)))
@@ -13,22 +15,32 @@ VENV := $(AL4NLG_ENV)
 else
 VENV := $(if $(filter paper,$(STACK)),.venv,.venv-$(STACK))
 INSTALLED := $(VENV)/installed
+CAN_DRAW := $(VENV)/can-draw
 endif
 
 AL4NLG := $(VENV)/bin/al4nlg
 STUDY_OPTIONS = $(call quote,$(STUDY)) --out $(call quote,$(OUT)) $(ARGS)
-OPTIONS = $(STUDY_OPTIONS) $(call option,--raw,$(RAW)) $(call option,--device,$(DEVICE))
-OUTPUTS := fig1 fig2 fig3 fig4 fig5 fig6 fig7 table1 table2
+MACHINE_OPTIONS = $(call option,--raw,$(RAW)) $(call option,--device,$(DEVICE))
+OPTIONS = $(STUDY_OPTIONS) $(MACHINE_OPTIONS)
+OUTPUTS := fig1 fig2 fig3 fig4 fig5 fig6 fig7 table1 table2 claims costs report
 
-.PHONY: help setup demo test lint reproduce data figures $(OUTPUTS) verify plan status doctor bench image locks
+# The recorded pilot stands in while the paper's grid or the pilot has no score of the user's own.
+OWN_SCORE = $(shell sed -n '2{s/.*/yes/p;q;}' $(call quote,$(OUT)/results/scores.csv) 2>/dev/null)
+RECORDED = $(and $(filter paper pilot,$(STUDY)),$(filter file,$(origin OUT)),$(if $(OWN_SCORE)$(AGAINST),,yes))
+SAY_RECORDED = $(if $(RECORDED),@echo "$(OUT) holds no run of yours. This is the recorded pilot: not the paper's grid.")
+FOLDERS = $(if $(RECORDED),$(REDRAWN) --from $(PILOT),$(call quote,$(OUT)))
+
+.PHONY: help setup demo test lint reproduce data figures $(OUTPUTS) verify spot-check plan status doctor bench
+.PHONY: image locks pin
 .NOTPARALLEL:
 
 help: ## List the targets
 	@sed -n 's/^\([a-z]*\):.* ## /\1\t/p' Makefile | expand -t 12
-	@echo "fig1 ... fig7, table1, table2: draw one of them"
+	@echo "fig1 ... fig7, table1, table2, claims, costs, report: draw one of them"
 	@echo
 	@echo "Variables: STUDY (a preset or a TOML file; paper), OUT (out/STUDY), RAW (corpora that you have),"
-	@echo "STACK (paper or current), DEVICE (cpu or cuda), ARGS (further options, such as '--dataset mlqa')"
+	@echo "STACK (paper or current), DEVICE (cpu or cuda), AGAINST (a recorded run),"
+	@echo "ARGS (further options, such as '--dataset mlqa')"
 
 demo: STUDY = demo
 demo: setup ## Run all six strategies on a small model, draw every figure and verify
@@ -52,17 +64,26 @@ data: setup ## Fetch the models and prepare the datasets
 status: setup ## Show what is done, running and failed
 	@$(AL4NLG) status $(STUDY_OPTIONS)
 
-figures: setup ## Draw all figures and tables
-	@$(AL4NLG) figures $(call quote,$(OUT))
+figures: $(CAN_DRAW) ## Draw all figures and tables and the report, from your run or else the recorded pilot
+	$(SAY_RECORDED)
+	@$(AL4NLG) figures $(FOLDERS)
 
-$(OUTPUTS): setup
-	@$(AL4NLG) figures $(call quote,$(OUT)) $@
+$(OUTPUTS): $(CAN_DRAW)
+	$(SAY_RECORDED)
+	@$(AL4NLG) figures $(FOLDERS) $@
 
-verify: setup ## Check the outputs against their hashes
-	@$(AL4NLG) verify $(call quote,$(OUT))
+verify: $(CAN_DRAW) ## Check the outputs against their hashes, and a rerun's scores against AGAINST
+	$(SAY_RECORDED)
+	@$(AL4NLG) verify $(if $(RECORDED),. --optional raw --optional $(REDRAWN),$(call quote,$(OUT))) \
+		$(call option,--against,$(AGAINST))
+
+spot-check: setup ## Fine-tune one recorded round again and compare its score
+	$(SAY_RECORDED)
+	@$(AL4NLG) spot-check $(if $(RECORDED),pilot --against $(PILOT) $(ARGS),$(STUDY_OPTIONS)) \
+		$(call option,--against,$(AGAINST)) $(MACHINE_OPTIONS)
 
 bench: setup ## Measure the fast engine against plain Transformers
-	@$(AL4NLG) bench $(call option,--raw,$(RAW)) $(call option,--device,$(DEVICE)) $(ARGS)
+	@$(AL4NLG) bench $(MACHINE_OPTIONS) $(ARGS)
 
 lint: setup ## Check style, types and the import rules
 	$(VENV)/bin/ruff check .
@@ -77,7 +98,19 @@ setup: $(INSTALLED) ## Build the environment from the lock; the other targets do
 
 $(INSTALLED): pyproject.toml $(wildcard requirements/$(STACK).txt)
 	@scripts/make_env.sh $(call quote,$(STACK)) $(VENV)
+	@touch $@ $(CAN_DRAW)
+
+$(CAN_DRAW): pyproject.toml requirements/drawing.in $(wildcard requirements/$(STACK).txt)
+	@scripts/make_env.sh $(call quote,$(STACK)) $(VENV) --drawing-only
 	@touch $@
+
+pin: $(CAN_DRAW) ## Pin the recorded pilot and its figures in checksums.txt, after a change to either
+	rm -rf $(REDRAWN)
+	$(AL4NLG) figures $(REDRAWN) --from $(PILOT)
+	cp $(REDRAWN)/figures/fig6.png docs/pilot.png
+	{ grep '  raw/' checksums.txt; sed 's|  |  $(PILOT)/|' $(PILOT)/checksums.txt; \
+		sed 's|  |  $(REDRAWN)/|' $(REDRAWN)/checksums.txt; sha256sum docs/pilot.png; } >$(REDRAWN)/pinned
+	mv $(REDRAWN)/pinned checksums.txt
 
 LOCK := $(VENV)/bin/uv pip compile --quiet --universal --python-version 3.10 --generate-hashes --no-header --no-annotate
 
