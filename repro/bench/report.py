@@ -1,10 +1,8 @@
 """The results as Markdown."""
 
 import platform
-import re
 from dataclasses import dataclass
 from importlib.metadata import version
-from pathlib import Path
 
 from repro.bench.timing import Tuned
 
@@ -57,12 +55,6 @@ def describe_software(*libraries: str) -> str:
     return ", ".join(
         [f"Python {platform.python_version()}", *(f"{name} {version(name)}" for name in libraries)]
     )
-
-
-def processor() -> str:
-    info = Path("/proc/cpuinfo")
-    named = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
-    return named[1] if named else platform.machine()
 
 
 def _share(operations: float, seconds: float, rate: float) -> str:

@@ -10,7 +10,7 @@ from repro.bench.engines import Race
 from repro.bench.inputs import Inputs, random_inputs, real_inputs
 from repro.bench.operations import Operations
 from repro.bench.plan import SHAPES, Plan, scaled
-from repro.bench.report import COMPARISON_HEAD, SELECTION_HEAD, Comparison, describe_software, processor
+from repro.bench.report import COMPARISON_HEAD, SELECTION_HEAD, Comparison, describe_software
 from repro.bench.selection import PICKS, selection
 from repro.models.bench.agreement import compare_engines
 from repro.models.bench.machine import product_rate
@@ -33,7 +33,7 @@ def run_benchmark(plan: Plan, scratch: Path) -> Iterator[str]:
     checked_gpus(device)
     settings = EngineSettings(device, resolve_precision(plan.precision or "auto", device))
     rate = product_rate(device, settings.precision)
-    yield f"- Hardware: {processor()}; {describe_device(device)}"
+    yield f"- Hardware: {'; '.join(map(describe_device, dict.fromkeys([device, 'cpu'])))}"
     yield f"- Software: {describe_software('torch', 'transformers', 'numpy')}"
     yield f"- Matrix-product rate: {rate / 1e9:,.0f} GFLOP/s in {settings.precision}"
     if set(plan.wanted) - {"selection"}:

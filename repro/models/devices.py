@@ -1,7 +1,10 @@
 """Choosing a device, and running on it without touching global random state."""
 
+import platform
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, Literal
 
 import torch
@@ -68,9 +71,11 @@ def release_memory() -> None:
 
 
 def describe_device(device: str) -> str:
-    return (
-        f"CPU, {torch.get_num_threads()} threads" if device == "cpu" else torch.cuda.get_device_name(device)
-    )
+    if device != "cpu":
+        return torch.cuda.get_device_name(device)
+    info, threads = Path("/proc/cpuinfo"), torch.get_num_threads()
+    named = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
+    return f"{named[1] if named else platform.machine()}, {threads} CPU thread{'s' * (threads > 1)}"
 
 
 @contextmanager
