@@ -7,7 +7,3 @@ class DataError(Exception):
 
 class DownloadFailedError(DataError):
     """An upstream file could not be fetched. The other datasets can still run."""
-
-
-class CorpusOnRequestError(DataError):
-    """A corpus that cannot be downloaded has not been supplied. The other datasets can still run."""

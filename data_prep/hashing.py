@@ -22,6 +22,10 @@ def sha256_of(path: Path) -> str:
     return digest.hexdigest()
 
 
+def text_sha256(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
 def source_sha256(path: Path) -> str:
     """`sha256_of`, remembered for a large file until it is touched, so that gigabytes are hashed once."""
     stat = path.stat()

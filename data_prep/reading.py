@@ -1,6 +1,5 @@
 """From a dataset's sources to its rows, through its reader and, for paraphrase corpora, the filter."""
 
-import hashlib
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 from data_prep.cache import cache_folder
 from data_prep.corpora import Split
 from data_prep.examples import Example
-from data_prep.hashing import short_hash, source_sha256
+from data_prep.hashing import short_hash, source_sha256, text_sha256
 from data_prep.kept_ids import listed_pairs, read_kept_ids
 from data_prep.members import Member
 from data_prep.paraphrase_filter import ClusterScorer, filtered_pairs, unfiltered_pairs
@@ -77,9 +76,7 @@ def table_record(table: TableSource, examples: Sequence[Example] = ()) -> Source
         return SourceRecord(name=table.name, sha256=source_sha256(table))
     # A Hub table is not one file, so its hash is that of the examples.
     content = "".join(f"{example.id} {content_id(example)}\n" for example in examples)
-    return SourceRecord(
-        name=f"{table.hub} ({table.split})", sha256=hashlib.sha256(content.encode()).hexdigest()
-    )
+    return SourceRecord(name=f"{table.hub} ({table.split})", sha256=text_sha256(content))
 
 
 def _members(sources: Sequence[Source], split: Split) -> list[Member]:

@@ -9,12 +9,10 @@ from data_prep import hashing
 from data_prep.cache import cache_folder
 from data_prep.corpora import Corpus, Part, Release, Split
 from data_prep.download import DownloadError, download, mirrored
-from data_prep.errors import CorpusOnRequestError, DataError, DownloadFailedError
+from data_prep.errors import DataError, DownloadFailedError
 from data_prep.members import Member, in_archive, in_folder
 from data_prep.prepared import SourceRecord
 from data_prep.spec import DatasetSpec
-
-__all__ = ["Source", "cache_folder", "find_sources", "missing_on_request", "needs_download"]
 
 
 @dataclass(frozen=True)
@@ -32,13 +30,16 @@ def find_sources(spec: DatasetSpec, raw: Path | None, *, fetch: bool) -> list[So
     if spec.files:
         return [source for path in dict.fromkeys(spec.files) for source in _own_copy(corpus, path)]
     if not corpus.releases:
-        embedded = resources.files("data_prep") / "embedded" / "paraphrases.jsonl"
-        return _own_copy(corpus, Path(str(embedded)))
+        return _own_copy(corpus, embedded_paraphrases())
     sources: list[Source] = []
     for release in corpus.releases:
         found = _on_disk(corpus, release, raw) or (_fetched(corpus, release, raw) if fetch else {})
         sources += _upstream(corpus, release, found)
     return sources
+
+
+def embedded_paraphrases() -> Path:
+    return Path(str(resources.files("data_prep") / "embedded" / "paraphrases.jsonl"))
 
 
 def missing_on_request(spec: DatasetSpec, raw: Path | None) -> str | None:
@@ -125,7 +126,7 @@ def _on_disk(corpus: Corpus, release: Release, raw: Path | None) -> dict[Part, M
 
 def _fetched(corpus: Corpus, release: Release, raw: Path | None) -> dict[Part, Member]:
     if release.address is None:
-        raise CorpusOnRequestError(_how_to_request(corpus, release, raw))
+        raise DataError(_how_to_request(corpus, release, raw))
     try:
         download(release.address, _cached(corpus) / release.name, _published(corpus, release))
     except DownloadError as error:

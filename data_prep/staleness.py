@@ -1,10 +1,10 @@
 """Whether a prepared folder still answers to its dataset's settings and local files."""
 
-import hashlib
 import json
 from pathlib import Path
 from typing import Any
 
+from data_prep.hashing import text_sha256
 from data_prep.kept_ids import normalized_kept_ids
 from data_prep.prepared import DatasetRecord, SourceRecord
 from data_prep.reading import table_record
@@ -38,10 +38,6 @@ def difference(record: DatasetRecord, spec: DatasetSpec, test_size: int, raw: Pa
     if not spec.kept_ids and record.pairs_from == "kept_ids":
         return "`kept_ids` was set and now is not"
     return _changed_source(record, spec, raw)
-
-
-def text_sha256(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def _changed_source(record: DatasetRecord, spec: DatasetSpec, raw: Path | None) -> str | None:

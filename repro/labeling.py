@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from data_prep.examples import Example
-from data_prep.tables.labeling import check_output, read_labeling_state, write_sheet
+from data_prep.tables.labeling import check_output, write_sheet
+from data_prep.tables.state import read_labeling_state
 from data_prep.tasks import TASKS, Task, TaskName
 from repro.errors import PoolExhaustedError, SettingsError
 from repro.models.checkpoints import fetch_checkpoint
@@ -96,9 +97,8 @@ def _load(study: Study, task: Task, pool: Sequence[Example], requested_device: s
     device = resolve_device(requested_device)
     checkpoint = fetch_checkpoint(study.locate(study.model), study.revision)
     counts = audit_text(pool, task, checkpoint, study.max_input_tokens)
-    report_audit(
-        "The pool", counts | {"references_beyond_rouge": 0}, study.max_input_tokens
-    )  # none is scored
+    counts.pop("references_beyond_rouge", None)  # nothing is scored here
+    report_audit("The pool", counts, study.max_input_tokens)
     settings = study.engine_settings(device, resolve_precision(study.precision, device), task.max_new_tokens)
     return load_learner(resolve_engine(study.engine, checkpoint), checkpoint, settings)
 

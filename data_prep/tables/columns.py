@@ -36,13 +36,13 @@ def names_sought(task: Task, names: Names) -> list[str]:
     return ["id", *task.fields, *TARGETS, SCORE, *(name for theirs in names.values() for name in theirs)]
 
 
-def content_id(text: str, answer: str | None) -> str:
+def row_id(text: str, answer: str | None) -> str:
     """The prefix keeps spreadsheets from taking the digits for a number."""
     return "row-" + hashlib.sha256(json.dumps([text, answer]).encode()).hexdigest()[:16]
 
 
 @dataclass(frozen=True)
-class Layout:
+class ColumnLayout:
     """Positions in a table's header."""
 
     header: Sequence[str]
@@ -69,7 +69,7 @@ class Layout:
             if not value:
                 raise self.error(row, column, "is empty")
         answer = answers[0] if answers else None
-        identifier = self.text(row, self.id) or content_id(text, answer)
+        identifier = self.text(row, self.id) or row_id(text, answer)
         return Example(identifier, text, self.references(row), answer, self._answer_start(row, text, answer))
 
     def error(self, row: Row, column: int, cause: str) -> DataError:
@@ -106,7 +106,7 @@ class Layout:
         return next((start for start in starts if context.startswith(answer, start)), None)
 
 
-def find_layout(table: Table, task: Task, names: Names, lenient: bool = False) -> Layout:
+def find_layout(table: Table, task: Task, names: Names, lenient: bool = False) -> ColumnLayout:
     """If `lenient`, a renamed column may be absent or have our name, as in files of different origins."""
 
     def find(ours: str) -> int | None:
@@ -124,7 +124,7 @@ def find_layout(table: Table, task: Task, names: Names, lenient: bool = False) -
         for ours in task.fields
     )
     targets = tuple(column for column in present(table, names.get("target", TARGETS)) if column not in fields)
-    return Layout(table.header, find("id"), fields, find("answer_start"), targets)
+    return ColumnLayout(table.header, find("id"), fields, find("answer_start"), targets)
 
 
 def present(table: Table, names: Sequence[str]) -> tuple[int, ...]:

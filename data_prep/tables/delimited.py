@@ -20,7 +20,7 @@ from data_prep.tables.table import (
     header_rank,
 )
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 _DELIMITERS = ",;\t|"
 _NO_DELIMITER = "\ud800"  # no UTF-8 file holds it
@@ -111,6 +111,4 @@ def _quoted_rows(path: Path, lines: list[str], top: int, delimiter: str, width: 
             )
         raise DataError(f"{path}, line {start + 1}: {cause}") from None
     if suspect:
-        logger.warning(
-            "%s: the lines of a quoted cell look like rows; check that its quote is meant", suspect
-        )
+        log.warning("%s: the lines of a quoted cell look like rows; check that its quote is meant", suspect)

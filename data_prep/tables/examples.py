@@ -8,12 +8,12 @@ from data_prep.errors import DataError
 from data_prep.examples import Example
 from data_prep.spec import TableSource
 from data_prep.tables.cells import CUT_MARK
-from data_prep.tables.columns import Columns, Layout, find_layout, names_sought, renames
+from data_prep.tables.columns import ColumnLayout, Columns, find_layout, names_sought, renames
 from data_prep.tables.reading import read_table
 from data_prep.tables.table import Row, missing_column, name_key
 from data_prep.tasks import Task
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 
 def read_table_examples(source: TableSource, task: Task, columns: Columns) -> list[Example]:
@@ -37,11 +37,11 @@ def read_table_examples(source: TableSource, task: Task, columns: Columns) -> li
             raise layout.error(row, layout.fields[0], "was cut to fit a spreadsheet; use the pool's text")
         by_id.setdefault(example.id, []).append(example)
     if repeats := len(table.rows) - len(by_id):
-        logger.info("%s: %d rows repeat an input; their targets are its references", table.name, repeats)
+        log.info("%s: %d rows repeat an input; their targets are its references", table.name, repeats)
     return [merged(same) for same in by_id.values()]
 
 
-def identified(rows: Sequence[Row], layout: Layout) -> Iterable[Example]:
+def identified(rows: Sequence[Row], layout: ColumnLayout) -> Iterable[Example]:
     """Each row's example, refusing an id that the file gives twice."""
     places: dict[str, str] = {}
     for row in rows:

@@ -1,4 +1,4 @@
-"""A labelling round's files: read what is labelled, and write the next sheet without losing a label."""
+"""Write a labelling round's next sheet, without losing a label."""
 
 import json
 import logging
@@ -15,14 +15,12 @@ from data_prep.tables.cells import EXCEL_CELL_LIMIT, as_text, excel_length
 from data_prep.tables.columns import DISPLACED, TARGETS, Columns
 from data_prep.tables.delimited import write_delimited
 from data_prep.tables.reading import read_table
-from data_prep.tables.state import LabelingState, read_labeling_state
+from data_prep.tables.state import LabelingState
 from data_prep.tables.table import SCORE, name_key
 from data_prep.tables.workbook import read_worksheets
 from data_prep.tables.workbook_writer import write_workbook
 
-__all__ = ["LabelingState", "check_output", "read_labeling_state", "write_sheet"]
-
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl")
 
@@ -64,7 +62,7 @@ def write_sheet(
         remedy = "they are cut there, and training uses the pool's full text"
         if suffix != ".xlsx":
             remedy = "write an .xlsx sheet instead if you label in a spreadsheet"
-        logger.warning("%s: some cells are longer than Excel allows; %s", path, remedy)
+        log.warning("%s: some cells are longer than Excel allows; %s", path, remedy)
 
 
 def _worth_keeping(path: Path, columns: Columns) -> str | None:

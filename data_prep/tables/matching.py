@@ -14,9 +14,9 @@ from difflib import SequenceMatcher
 
 from data_prep.examples import Example
 from data_prep.tables.cells import CUT_MARK, EXCEL_CELL_LIMIT, excel_length, unspell
-from data_prep.tables.columns import content_id
+from data_prep.tables.columns import row_id
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 # How alike an edited text and its original must be: less so if the sheet's other rows bear out its ids.
 _ALIKE, _ALIKE_IF_IDS_HOLD = 0.8, 0.6
@@ -36,7 +36,7 @@ class Match:
 class PoolIndex:
     def __init__(self, pool: Sequence[Example]) -> None:
         self._by_id = {example.id: example for example in pool}
-        self._by_hash = {content_id(example.input, example.answer): example for example in pool}
+        self._by_hash = {row_id(example.input, example.answer): example for example in pool}
         self._by_text: dict[tuple[str, ...], list[Example]] = {}
         for example in pool:
             self._by_text.setdefault(_gist(example), []).append(example)
@@ -65,7 +65,7 @@ class PoolIndex:
                 doubtful.append(row.id)
             matches.append(_match(row, origin, text))
         if doubtful:
-            logger.warning(
+            log.warning(
                 "%s: %d labelled rows (the first has the id %r) differ from the pool's rows of the same id. "
                 "They are trained on as they are, and the pool's rows can still be picked",
                 *(name, len(doubtful), doubtful[0]),

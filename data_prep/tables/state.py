@@ -11,14 +11,14 @@ from data_prep.examples import Example
 from data_prep.tables.cells import CUT_MARK, SHOWN_ERROR
 from data_prep.tables.columns import (
     TARGETS,
+    ColumnLayout,
     Columns,
-    Layout,
     Names,
-    content_id,
     find_layout,
     names_sought,
     present,
     renames,
+    row_id,
 )
 from data_prep.tables.examples import identified, merged
 from data_prep.tables.matching import Match, PoolIndex
@@ -26,7 +26,7 @@ from data_prep.tables.reading import read_table
 from data_prep.tables.table import SCORE, Row, Table, missing_column
 from data_prep.tasks import Task
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class LabelingState:
     labeled: list[Example]  # sorted by text, so that no file's order matters
     unlabeled: list[Example]  # in the pool's order, each input once
     # What writing a sheet needs:
-    layout: Layout
+    layout: ColumnLayout
     rows: dict[str, Row]  # the pool's, by example id
     files: tuple[Path, ...]
     columns: Columns
@@ -69,7 +69,7 @@ def _content(example: Example) -> tuple[str, str]:
     return example.input, example.answer or ""
 
 
-def _usable_rows(table: Table, layout: Layout) -> list[Row]:
+def _usable_rows(table: Table, layout: ColumnLayout) -> list[Row]:
     """Exports have rows without text, and there is nothing to label in those."""
     rows: list[Row] = []
     blank: list[Row] = []
@@ -77,13 +77,13 @@ def _usable_rows(table: Table, layout: Layout) -> list[Row]:
         usable = all(layout.text(row, column) for column in layout.fields) or layout.references(row)
         (rows if usable else blank).append(row)
     if blank:
-        logger.warning("%s has no text to label; %d such rows are left out", blank[0].place, len(blank))
+        log.warning("%s has no text to label; %d such rows are left out", blank[0].place, len(blank))
     if not rows:
         raise DataError(f"{table.name} has a header but no rows with text")
     return rows
 
 
-def _label_columns(table: Table, layout: Layout) -> tuple[int, ...]:
+def _label_columns(table: Table, layout: ColumnLayout) -> tuple[int, ...]:
     """Under a rename, `target` holds labels too, unless the file is the user's and has theirs elsewhere."""
     if table.find(SCORE) is None and any(layout.references(row) for row in table.rows):
         return layout.targets
@@ -91,7 +91,7 @@ def _label_columns(table: Table, layout: Layout) -> tuple[int, ...]:
     return tuple(column for column in columns if column not in layout.fields)
 
 
-def _check_labels(table: Table, layout: Layout) -> None:
+def _check_labels(table: Table, layout: ColumnLayout) -> None:
     """Such a label would be trained on, and its row never offered again."""
     for row in table.rows:
         if shown := next(filter(SHOWN_ERROR.fullmatch, layout.references(row)), None):
@@ -124,7 +124,7 @@ def _labels(path: Path, task: Task, names: Names, index: PoolIndex) -> list[Matc
             )
         labels.append(match)
     if not labels:
-        logger.warning("%s holds no labels: its target column is empty", path)
+        log.warning("%s holds no labels: its target column is empty", path)
     return labels
 
 
@@ -144,12 +144,12 @@ def _training_examples(matches: Sequence[Match], pool_ids: set[str]) -> list[Exa
     for first, group in zip(firsts, groups.values(), strict=True):
         example = merged([first.example, *(match.example for match in group)])
         if not first.origins and (example.id in pool_ids or uses[example.id] > 1):
-            example = replace(example, id=content_id(example.input, example.answer))
+            example = replace(example, id=row_id(example.input, example.answer))
         if len({match.example.references for match in group}) > 1:
             disputed.append(example.id)
         examples.append(example)
     if disputed:
-        logger.warning(
+        log.warning(
             "%d inputs (such as the id %r) were given different labels. All are kept as references, "
             "and the first in sorted order is trained on",
             *(len(disputed), min(disputed)),

@@ -17,7 +17,7 @@ from paper_figures.stats.batches import UNDEFINED
 NAME_WIDTH, ROW_HEIGHT, GUTTER = 1.4, 0.28, 0.34
 # A measure's heading, and the label of its axis.
 LABELS = {
-    "outlier_score": ("Outlier score (lower is better)", "Mean distance to the 10 nearest pool examples"),
+    "outlier_score": ("Outlier score (lower is better)", "Mean distance to the nearest pool examples"),
     "diversity": ("Diversity (higher is better)", "Mean distance to the batch's centre"),
     "relative_performance": ("Base model's score on the batch", "Standard deviations from the pool's mean"),
 }

@@ -95,10 +95,9 @@ class Race:
         def seconds_at(batch_tokens: int) -> float:
             before_each()
             rival.batch_tokens = batch_tokens
+            label = f"{row}, {type(rival).__name__} at {batch_tokens} tokens"
             try:
-                return timed(f"{row}, {type(rival).__name__} at {batch_tokens} tokens", lambda: work(rival))[
-                    0
-                ]
+                return timed(label, lambda: work(rival))[0]
             except ModelError as error:
                 if is_out_of_memory(error):
                     return math.inf

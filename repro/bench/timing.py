@@ -32,10 +32,8 @@ def best_batch(seconds_at: Callable[[int], float], start: int, smallest: int, la
     times = {start: seconds_at(start)}
     while True:
         best = min(times, key=lambda size: (times[size], size))
-        neighbours = [best // 2] * (best > smallest) + [best * 2] * (
-            best < largest and times[best] < math.inf
-        )
-        untried = [size for size in neighbours if size not in times]
+        worth_trying = {best // 2: best > smallest, best * 2: best < largest and times[best] < math.inf}
+        untried = [size for size, worth in worth_trying.items() if worth and size not in times]
         if not untried:
             return Tuned(times[best], best)
         times[untried[0]] = seconds_at(untried[0])

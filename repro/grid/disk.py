@@ -54,10 +54,6 @@ def folder_bytes(folder: Path) -> int:
 
 
 def format_bytes(size: float) -> str:
-    return (
-        f"{size / 1e9:,.1f} GB"
-        if size >= 1e9
-        else f"{size / MB:.0f} MB"
-        if size >= 1e7
-        else f"{size / MB:.1f} MB"
-    )
+    if size >= 1e9:
+        return f"{size / 1e9:,.1f} GB"
+    return f"{size / MB:.0f} MB" if size >= 1e7 else f"{size / MB:.1f} MB"

@@ -4,13 +4,11 @@ import logging
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
-from importlib.resources import files
 from itertools import cycle, islice
-from pathlib import Path
 from time import perf_counter
 
 from data_prep.examples import Example, read_examples
-from data_prep.sources import needs_download
+from data_prep.sources import embedded_paraphrases, needs_download
 from data_prep.spec import DatasetSpec
 from repro.grid.costs import Rates, Workload
 from repro.metrics import make_metric
@@ -133,7 +131,7 @@ def _seconds(step: Callable[[int], object], count: int) -> float:
 
 
 def _stand_ins(dataset: str) -> list[Example]:
-    embedded = read_examples(Path(str(files("data_prep") / "embedded" / "paraphrases.jsonl")))
+    embedded = read_examples(embedded_paraphrases())
     input_length, target_length = STAND_IN_SENTENCES.get(dataset, (1, 1))
     examples = []
     for start, example in enumerate(embedded):

@@ -23,10 +23,8 @@ def local_cluster(device: str, workers: int, threads: int) -> Iterator[Cluster]:
             f"several workers cannot share --device {device}: use CUDA_VISIBLE_DEVICES to pick GPUs"
         )
     gpus = gpu_count() if device == "cuda" else 0
-    token = {
-        "RAY_AUTH_MODE": "token",
-        "RAY_AUTH_TOKEN": secrets.token_hex(),
-    }  # other users reach loopback too
+    # Other users reach loopback too.
+    token = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex()}
     # At Ray's default priority, any other busy process starves the jobs.
     with _ray(loopback=True, RAY_worker_niceness="0", **token) as ray:
         # Even with the dashboard and usage statistics off, Ray starts a process that asks the cloud

@@ -1,6 +1,5 @@
 """Find a model's files, on disk or on the Hugging Face Hub."""
 
-import hashlib
 import json
 import logging
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
+from data_prep.hashing import sha256_of, text_sha256
 from repro.errors import ModelError
 
 log = logging.getLogger(__name__)
@@ -145,9 +145,5 @@ def _is_complete(folder: Path) -> bool:
 
 
 def _digest(folder: Path) -> str:
-    digest = hashlib.sha256()
-    for path in sorted(path for pattern in _SMALL_FILES + _WEIGHT_FORMATS for path in folder.glob(pattern)):
-        with path.open("rb") as file:
-            while block := file.read(1 << 20):
-                digest.update(block)
-    return f"sha256:{digest.hexdigest()}"
+    paths = sorted(path for pattern in _SMALL_FILES + _WEIGHT_FORMATS for path in folder.glob(pattern))
+    return f"sha256:{text_sha256(''.join(map(sha256_of, paths)))}"

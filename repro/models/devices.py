@@ -42,10 +42,10 @@ def gpu_count() -> int:
 
 def checked_gpus(device: str) -> list[tuple[str, int]]:
     """The name and memory of each GPU that `device` stands for, if this PyTorch has kernels for it."""
+    if device == "cpu":
+        return []
     gpus = []
-    for gpu in (
-        [] if device == "cpu" else [f"cuda:{n}" for n in range(gpu_count())] if device == "cuda" else [device]
-    ):
+    for gpu in [f"cuda:{n}" for n in range(gpu_count())] if device == "cuda" else [device]:
         card: Any = torch.cuda.get_device_properties(gpu)
         if not has_kernels((card.major, card.minor), torch.cuda.get_arch_list()):
             raise SettingsError(

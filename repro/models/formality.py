@@ -25,7 +25,7 @@ from repro.models.devices import seeded
 from repro.models.learner import Floats, Training
 from repro.models.pretrained import load_tokenizer, loading, quiet_transformers
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 _FORMAT = 1
 _RECORD = "classifier.json"
@@ -95,13 +95,13 @@ def train_classifier(
         if folder.is_dir():
             return folder
         texts, labels = _labelled(informal, formal)
-        logger.info("Training a formality classifier from %s on %d sentences", base, len(texts))
+        log.info("Training a formality classifier from %s on %d sentences", base, len(texts))
         with seeded(training.seed, device):
             model, tokenize = _load(checkpoint, training.max_tokens, device)
             _fit(model, [tokenize(text) for text in texts], labels, training)
         held_out, truth = _labelled(held_out_informal, held_out_formal)
         accuracy = float(np.mean((_predict(model, tokenize, held_out) > 0.5) == truth))
-        logger.info("The formality classifier's held-out accuracy is %.1f%%", 100 * accuracy)
+        log.info("The formality classifier's held-out accuracy is %.1f%%", 100 * accuracy)
         record = {
             "format": _FORMAT,
             "base": base,

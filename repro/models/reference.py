@@ -161,8 +161,7 @@ class _LogitWatcher:
 
 def _greedy(shipped: Any, codec: Codec, settings: EngineSettings) -> Any:
     """Keep a checkpoint's special tokens, and none of its beams, sampling or penalties."""
-    stops = shipped.eos_token_id if isinstance(shipped.eos_token_id, list) else [shipped.eos_token_id]
-    stops = sorted({*stops, codec.tokenizer.eos_token_id} - {None})
+    stops = codec.stop_tokens(shipped)
     return GenerationConfig(
         max_new_tokens=settings.max_new_tokens,
         eos_token_id=stops,

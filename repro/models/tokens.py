@@ -48,6 +48,12 @@ class Codec:
                 for ids in outputs
             ]
 
+    def stop_tokens(self, generation_config: Any) -> list[int]:
+        """The tokenizer's EOS, and any others that a checkpoint's generation settings name."""
+        named = generation_config.eos_token_id
+        stops = {*(named if isinstance(named, list) else [named]), self.tokenizer.eos_token_id}
+        return sorted(stops - {None})
+
     def prompt_loss(self, prompts: Sequence[Prompt]) -> TextLoss:
         return self._loss(self._whole_prompts(prompts))
 

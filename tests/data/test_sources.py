@@ -7,11 +7,12 @@ import zipfile
 import pytest
 
 from data_prep import hashing
+from data_prep.cache import cache_folder
 from data_prep.corpora import CORPORA
 from data_prep.download import mirrored
-from data_prep.errors import CorpusOnRequestError, DataError
+from data_prep.errors import DataError
 from data_prep.hashing import published_hashes
-from data_prep.sources import cache_folder, missing_on_request, needs_download
+from data_prep.sources import missing_on_request, needs_download
 from data_prep.spec import DatasetSpec
 from tests.data.upstream import NINE, release_files, squad, write_releases, zipped
 
@@ -157,7 +158,7 @@ def test_an_altered_release_is_refused_but_can_be_the_users_copy(make, write, tm
 
 def test_gyafc_says_how_to_get_it_and_is_found_once_supplied(make, tmp_path):
     spec, raw = DatasetSpec(name="gyafc_fr"), tmp_path / "raw"
-    with pytest.raises(CorpusOnRequestError) as refusal:
+    with pytest.raises(DataError, match="given out on request") as refusal:
         make("gyafc_fr", raw=raw)
     assert str(refusal.value) == missing_on_request(spec, raw)
     assert "raosudha89/GYAFC-corpus" in str(refusal.value)

@@ -33,8 +33,7 @@ class FastLearner:
         shipped = self.base.generation_config
         if getattr(shipped, "forced_bos_token_id", None) is not None:
             raise ModelError(f"{checkpoint.name!r} forces its first token: use the reference engine")
-        stops = shipped.eos_token_id if isinstance(shipped.eos_token_id, list) else [shipped.eos_token_id]
-        self.stops = {*stops, self.codec.tokenizer.eos_token_id} - {None}
+        self.stops = self.codec.stop_tokens(shipped)
         self.architecture = architecture_of(self.base)
         self.dtype = torch.bfloat16 if settings.precision == "bf16" else torch.float32
         self.weights = empty_stacks(self.base, torch.device(settings.device))
