@@ -54,8 +54,9 @@ def _count(
         truths.append(rule([{NO_GAIN: True, HELPS: False}.get(reading) for reading in readings]))
         tallies.append(f"{title} {_tally(readings)}")
         evidence += rows
-    scope = datasets[0].title if len(datasets) == 1 else counted(len(datasets), "dataset")
-    return finding(every(truths), f"Datasets helped, of {scope}: {'; '.join(tallies)}.", evidence)
+    summary = f"Of {counted(len(datasets), 'dataset')}, the number on which each helps: {'; '.join(tallies)}."
+    titles = [dataset.title for dataset in datasets]
+    return finding(every(truths), summary, sorted(evidence, key=lambda row: titles.index(row.dataset)))
 
 
 def _tally(readings: list[str]) -> str:

@@ -49,7 +49,7 @@ def report(results: Results, contents: Contents) -> bytes:
     )
     templates.filters.update(
         base64=lambda content: base64.b64encode(content).decode(),
-        signed=lambda value: "" if math.isnan(value) else f"{value + 0.0:+.3g}".replace("-", "−"),
+        signed=lambda value: "" if math.isnan(value) else f"{value + 0.0:+,.3f}".replace("-", "−"),
         p_value=lambda p: "" if math.isnan(p) else "< 0.001" if p < 0.001 else f"{p:.3f}",
         strategy=strategy_title,
         metric=lambda metric: METRIC_TITLES.get(metric, metric),
