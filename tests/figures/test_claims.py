@@ -54,8 +54,8 @@ def test_results_like_the_papers_support_all_nine_and_the_csv_has_their_numbers(
     assert {(int(row["claim"]), row["verdict"]) for row in rows} == {(n, "supported") for n in range(1, 10)}
     helped = [row for row in rows if row["claim"] == "3" and row["reading"] == "helps"]
     assert [(row["dataset"], row["quantity"]) for row in helped] == [
-        ("MLQA", "Core-Set − Random"),
         ("Reddit TL;DR", "MC Dropout − Random"),
+        ("MLQA", "Core-Set − Random"),
     ]
     assert all(0.9 < float(row["low"]) < float(row["mean"]) < float(row["high"]) < 1.1 for row in helped)
 
