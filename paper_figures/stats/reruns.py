@@ -24,7 +24,7 @@ class Comparison:
     measure: str
     recorded: float
     rerun: float
-    untrained: float  # the recorded zero-shot score
+    untrained: float  # the zero-shot score
     tolerance: float  # NaN if the record has no two repetitions to take it from
 
     @property
@@ -36,7 +36,17 @@ class Comparison:
         return abs(self.rerun - self.recorded) > self.tolerance
 
     @property
-    def notices_no_training(self) -> bool:
+    def is_untrained(self) -> bool:
+        """However wide the tolerance, training that changed the record's score must change the rerun's."""
+        return not self.is_equal and abs(self.rerun - self.untrained) <= ROUNDING
+
+    @property
+    def is_wrong(self) -> bool:
+        return self.is_outside or self.is_untrained
+
+    @property
+    def is_telling(self) -> bool:
+        """The tolerance is less than what training gained."""
         return replace(self, rerun=self.untrained).is_outside
 
 
@@ -51,14 +61,14 @@ def compare_runs(rerun: Results, record: Results) -> list[Comparison]:
             reach = tolerance(record, dataset, strategy, rounds, len(again), comparisons=2 * len(cells))
             means = [float(runs[rounds].to_numpy().mean()) for runs in (recorded, again)]
             comparisons.append(
-                Comparison(dataset.title, strategy, measure, means[0], means[1], recorded[0].mean(), reach)
+                Comparison(dataset.title, strategy, measure, means[0], means[1], again[0].mean(), reach)
             )
     return comparisons
 
 
-def compare_round(
-    record: Results, name: str, strategy: str, repetition: int, number: int, score: float
-) -> Comparison:
+def compare_round(record: Results, run: tuple[str, str, int], number: int, score: float) -> Comparison:
+    """`run` is a dataset's name, a strategy and a repetition."""
+    name, strategy, repetition = run
     dataset = next(dataset for dataset in record.datasets if dataset.name == name)
     scores = record.scores.set_index(["dataset", "strategy", "repetition", "round"])["score"].to_dict()
     recorded, untrained = (scores[name, strategy, repetition, n] for n in (number, 0))

@@ -3,6 +3,7 @@
 import math
 import random
 from collections.abc import Sequence
+from dataclasses import astuple
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -56,7 +57,8 @@ def spot_check(
 ) -> None:
     """Fine-tune one recorded round again from its recorded picks, and compare the score.
 
-    The round is drawn at random from those that the options leave.
+    The round is drawn at random from those that the options leave, and if possible from those in which
+    training gained more than the tolerance.
     """
     from paper_figures.results import read_results
     from paper_figures.stats.reruns import compare_round
@@ -70,14 +72,16 @@ def spot_check(
     ]
     if not (rounds := [(job, n) for job, n in rounds if job in jobs]):
         raise SettingsError(f"{folder} has no such round")
-    job, number = random.Random().choice(rounds)
+    random.Random().shuffle(rounds)
+    telling = ((job, n) for job, n in rounds if compare_round(record, astuple(job), n, math.nan).is_telling)
+    job, number = next(telling, rounds[0])
     click.echo(f"Checking {job}, round {number}, of {folder}")
     score = rerun_round(study, Layout(out), raw, resolve_device(device), Layout(folder), job, number)
-    comparison = compare_round(record, job.dataset, job.strategy, job.repetition, number, score)
+    comparison = compare_round(record, astuple(job), number, score)
     click.echo(_table([comparison]))
-    if comparison.is_outside:
+    if comparison.is_wrong:
         raise StudyError("the score is not the recorded one")
-    if not (comparison.is_equal or comparison.notices_no_training):
+    if not (comparison.is_equal or comparison.is_telling):
         raise StudyError(
             "this round cannot be judged: its score differs, and the record's repetitions are too few or too "
             "far apart to tell it from an untrained model's. Try a later round or another dataset."
@@ -123,26 +127,33 @@ def _verify_rerun(out: Path, against: Path) -> None:
     if not (comparisons := compare_runs(rerun, record)):
         raise StudyError(f"{out} and {against} have no finished job in common")
     click.echo(_table(comparisons))
-    if outside := sum(each.is_outside for each in comparisons):
-        raise StudyError(
-            f"{out} is no rerun of {against}: {outside} of {len(comparisons)} means are too far off"
-        )
-    if not any(each.notices_no_training for each in comparisons) and not all(c.is_equal for c in comparisons):
-        raise StudyError("too few repetitions to judge: a run that never trained would pass as well")
-    judged = sum(each.is_equal or not math.isnan(each.tolerance) for each in comparisons)
+    if wrong := sum(each.is_wrong for each in comparisons):
+        raise StudyError(f"{out} is no rerun of {against}: {wrong} of {len(comparisons)} means are off")
+    if lacking := sorted({c.dataset for c in comparisons if math.isnan(c.tolerance) and not c.is_equal}):
+        raise StudyError(f"too few repetitions to judge: the record has no spread on {', '.join(lacking)}")
+    if not (judged := [each for each in comparisons if each.is_equal or each.is_telling]):
+        raise StudyError("too few repetitions to judge: every tolerance is wider than what training gained")
     click.echo(
-        f"Accepted: {judged} of {len(comparisons)} means could be judged, and all agree with {against}"
+        f"Accepted: {len(judged)} of {len(comparisons)} means could be judged, and agree with {against}"
     )
+    if weak := sorted({each.dataset for each in comparisons} - {each.dataset for each in judged}):
+        click.echo(f"This says little about {', '.join(weak)}, where training gains less than the tolerance.")
 
 
 def _table(comparisons: Sequence["Comparison"]) -> str:
     rows: list[tuple[str, ...]] = [("", "zero-shot", "recorded", "rerun", "tolerance", "")]
     for each in comparisons:
-        judged = "no spread to judge by" if math.isnan(each.tolerance) else "within the tolerance"
-        verdict = "equal" if each.is_equal else "TOO FAR" if each.is_outside else judged
         numbers = (each.untrained, each.recorded, each.rerun, each.tolerance)
         cells = ("-" if math.isnan(number) else f"{number:.3f}" for number in numbers)
-        rows.append((f"{each.dataset} / {each.strategy}, {each.measure}", *cells, verdict))
+        rows.append((f"{each.dataset} / {each.strategy}, {each.measure}", *cells, _verdict(each)))
     width = max(len(row[0]) for row in rows)
     lines = (f"{name:<{width}}{''.join(f'{n:>11}' for n in numbers)}  {end}" for name, *numbers, end in rows)
     return "\n".join(line.rstrip() for line in lines)
+
+
+def _verdict(comparison: "Comparison") -> str:
+    if comparison.is_wrong:
+        return "NOT TRAINED" if comparison.is_untrained else "TOO FAR"
+    if comparison.is_equal:
+        return "equal"
+    return "no spread to judge by" if math.isnan(comparison.tolerance) else "within the tolerance"

@@ -1,13 +1,13 @@
 """Exporting a run, and checking a rerun or one round against it."""
 
 import json
-import re
 import shutil
 
 import pytest
 
 from repro.models.fast.learner import FastLearner
-from tests.commands.workbench import Workbench, al4nlg
+from tests.commands.workbench import Workbench, al4nlg, read_csv
+from tests.figures.made_up import write_csv
 
 LEARNING = {"strategies": ["random"], "repetitions": 4, "schedule": [8, 8], "analysis_batch": 0, "epochs": 6}
 
@@ -39,7 +39,7 @@ def test_a_rerun_with_other_dropout_masks_is_accepted(record, tmp_path, wordy_t5
     bench.succeeds("run")
     result = al4nlg("verify", bench.out, "--against", record)
     assert result.exit_code == 0, result.output
-    assert "Accepted: 2 of 2 means" in result.output
+    assert "Accepted: " in result.output
     assert "within the tolerance" in result.output
 
 
@@ -49,7 +49,27 @@ def test_a_rerun_that_never_trained_is_rejected(record, tmp_path, wordy_t5, monk
     bench.succeeds("run")
     result = al4nlg("verify", bench.out, "--against", record)
     assert result.exit_code == 1
-    assert "TOO FAR" in result.output
+    assert "NOT TRAINED" in result.output
+
+
+def rescored(run, target, change):
+    """A copy of a run's tables in which `change` gives each trained score from its row."""
+    path = shutil.copytree(run / "results", target / "results") / "scores.csv"
+    rows = [row | {"score": change(row)} if row["round"] != "0" else row for row in read_csv(path)]
+    write_csv(path, list(rows[0]), [row.values() for row in rows])
+    return target
+
+
+@pytest.mark.parametrize(
+    ("recorded", "message"),
+    [
+        (lambda row: 900 + int(row["repetition"]), "TOO FAR"),
+        (lambda row: 900 * int(row["repetition"]) - 2200, "wider than what training gained"),
+    ],
+)
+def test_a_record_that_is_far_off_or_too_wide_accepts_no_rerun(record, tmp_path, recorded, message):
+    result = al4nlg("verify", record, "--against", rescored(record, tmp_path, recorded))
+    assert (result.exit_code, message in result.output) == (1, True), result.output
 
 
 def test_another_experiment_is_no_rerun(record, tmp_path, wordy_t5):
@@ -64,16 +84,11 @@ def test_another_experiment_is_no_rerun(record, tmp_path, wordy_t5):
         assert "words's test.jsonl is" in result.output
 
 
-def test_a_record_that_cannot_tell_an_untrained_run_accepts_only_its_equal(
-    finished, undisturbed, monkeypatch
-):
+def test_a_record_of_one_repetition_accepts_only_its_equal(finished, undisturbed, tmp_path):
     assert al4nlg("verify", finished.out, "--against", undisturbed.out).exit_code == 0
-    shutil.rmtree(finished.out)
-    never_trains(monkeypatch)
-    finished.succeeds("run", "--strategy", "random")
-    result = al4nlg("verify", finished.out, "--against", undisturbed.out)
-    assert result.exit_code == 1
-    assert "a run that never trained would pass" in result.output
+    other = rescored(undisturbed.out, tmp_path / "other", lambda row: float(row["score"]) + 0.01)
+    result = al4nlg("verify", finished.out, "--against", other)
+    assert (result.exit_code, "the record has no spread on" in result.output) == (1, True), result.output
 
 
 def test_a_spot_check_gives_the_recorded_score_from_the_recorded_picks(bench, undisturbed):
@@ -89,13 +104,12 @@ def test_a_spot_check_fails_on_a_broken_trainer_or_foreign_picks(record, tmp_pat
     picks = edited / "results/selections.csv"
     picks.write_text(picks.read_text().replace("row-", "other-"))
     assert "distinct ones from this pool" in bench.fails("spot-check", "--against", edited)
+    far = rescored(record, tmp_path / "far", lambda _: 900)
+    assert "TOO FAR" in bench.fails("spot-check", "--against", far, "--round", 2)
+    wide = rescored(record, tmp_path / "wide", lambda row: 900 * int(row["repetition"]) - 2200)
+    assert "cannot be judged" in bench.fails("spot-check", "--against", wide, "--round", 2)
     never_trains(monkeypatch)
-    # These repetitions lie far apart. Where they agree, the tolerance is narrow.
-    assert "cannot be judged" in bench.fails("spot-check", "--against", record, "--round", 2)
-    shutil.copyfile(record / "results/selections.csv", picks)
-    scores = edited / "results/scores.csv"
-    scores.write_text(re.sub(r"(,2,16,rouge_l,).*", r"\g<1>60", scores.read_text()))
-    assert "not the recorded one" in bench.fails("spot-check", "--against", edited, "--round", 2)
+    assert "NOT TRAINED" in bench.fails("spot-check", "--against", record, "--round", 2)
 
 
 def test_an_export_quotes_nothing_and_a_run_goes_on_from_its_records(finished, undisturbed):

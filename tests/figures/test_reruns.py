@@ -47,13 +47,13 @@ def test_a_part_is_compared_with_the_same_part_and_more_loosely(tmp_path):
 def test_the_tolerance_of_one_round_is_the_prediction_interval(tmp_path):
     scores = {1: 10, 2: 12, 3: 14}  # a standard deviation of 2
     out = make(tmp_path, strategies=("random",), repetitions=3, score=lambda *run: run[3] and scores[run[2]])
-    comparison = compare_round(read_results(out), "mlqa", "random", 2, 1, score=13)
+    comparison = compare_round(read_results(out), ("mlqa", "random", 2), 1, score=13)
     assert (comparison.recorded, comparison.untrained) == (12, 0)
     assert comparison.tolerance == pytest.approx(9.925 * 2 * np.sqrt(2), rel=1e-3)  # t(0.995, 2) = 9.925
-    assert not comparison.notices_no_training
+    assert not comparison.is_telling
 
 
 def test_one_repetition_gives_no_tolerance(tmp_path):
     comparisons = compare_runs(run(tmp_path, "rerun"), run(tmp_path, "record", repetitions=1))
     assert len(comparisons) == 6
-    assert all(math.isnan(each.tolerance) and not each.notices_no_training for each in comparisons)
+    assert all(math.isnan(each.tolerance) and not each.is_telling for each in comparisons)
