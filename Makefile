@@ -27,7 +27,7 @@ OUTPUTS := fig1 fig2 fig3 fig4 fig5 fig6 fig7 table1 table2 claims costs report
 # The recorded pilot stands in while the paper's grid or the pilot has no score of the user's own.
 OWN_SCORE = $(shell sed -n '2{s/.*/yes/p;q;}' $(call quote,$(OUT)/results/scores.csv) 2>/dev/null)
 RECORDED = $(and $(filter paper pilot,$(STUDY)),$(filter file,$(origin OUT)),$(if $(OWN_SCORE)$(AGAINST),,yes))
-SAY_RECORDED = $(if $(RECORDED),@echo "$(OUT) holds no run of yours. This is the recorded pilot: not the paper's grid.")
+SAY_RECORDED = $(if $(RECORDED),@echo "$(OUT) holds no finished job of yours. This is the recorded pilot: not the paper's grid.")
 FOLDERS = $(if $(RECORDED),$(REDRAWN) --from $(PILOT),$(call quote,$(OUT)))
 
 .PHONY: help setup demo test lint reproduce data figures $(OUTPUTS) verify spot-check plan status doctor bench

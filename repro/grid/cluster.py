@@ -37,7 +37,9 @@ class Cluster:
             ) from error
         return precision
 
-    def run(self, setup: Setup, jobs: Sequence[Job], progress: Progress) -> list[Job]:
+    def run(
+        self, setup: Setup, jobs: Sequence[Job], progress: Progress, after_job: Callable[[], None]
+    ) -> list[Job]:
         """Start the longest jobs first, and return those that failed."""
         waiting = [(job, False) for job in sorted(jobs, key=progress.cost_left, reverse=True)]
         running: dict[Any, Job] = {}
@@ -68,6 +70,8 @@ class Cluster:
                     waiting.insert(0, (job, False))
                 elif outcome is Outcome.FAILED:
                     failed.append(job)
+                else:
+                    after_job()
         return failed
 
     def _outcome(self, future: Any, setup: Setup, job: Job) -> Outcome:

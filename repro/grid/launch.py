@@ -67,7 +67,8 @@ def run_study(study: Study, out: Path, raw: Path | None, hardware: Hardware, par
         ready.save_notes(layout)
         pending = _pending(setup, [job for job in jobs if job.dataset in ready.notes])
         with closing(Progress(setup.store, pending)) as progress:
-            failed = workers.run(setup, pending, progress)
+            # The tables follow each job, so that a running or stopped grid can be drawn.
+            failed = workers.run(setup, pending, progress, after_job=lambda: write_tables(setup))
     write_tables(setup)
     failures = [Failure(job, layout.failure_reason(job) or "see its log", layout.log(job)) for job in failed]
     done = sum(map(setup.store.is_done, plan(study)))

@@ -1,6 +1,6 @@
 """A single worker: the jobs run one after another, without Ray."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -22,7 +22,9 @@ class ThisProcess:
 
         return resolve_precision(requested, self.device)
 
-    def run(self, setup: Setup, jobs: Sequence[Job], progress: Progress) -> list[Job]:
+    def run(
+        self, setup: Setup, jobs: Sequence[Job], progress: Progress, after_job: Callable[[], None]
+    ) -> list[Job]:
         """Return the jobs that failed. Those that another launcher holds are waited for at the end."""
         from repro.models.devices import using_threads
 
@@ -32,4 +34,6 @@ class ThisProcess:
                 for job in [job for job in jobs if outcomes[job] is Outcome.BUSY]:
                     outcomes[job] = attempt(setup, job, wait=wait, on_round=partial(progress.refresh, [job]))
                     progress.refresh([job])
+                    if outcomes[job] is Outcome.DONE:
+                        after_job()
         return [job for job in jobs if outcomes[job] is Outcome.FAILED]

@@ -41,15 +41,21 @@ class SimulatedRay:
         return {"CPU": 99, "GPU": self.cards}
 
 
-def failed_jobs(ray):
+def failed_jobs(ray, after_job=lambda: None):
     setup = SimpleNamespace(device="cuda", layout=SimpleNamespace(failure_reason=lambda _: "CUDA error"))
     progress = SimpleNamespace(cost_left=lambda job: job.repetition, refresh=lambda _: None)
-    return cluster.Cluster(ray, "cuda", 1, 1, 1, None).run(setup, JOBS, progress)
+    return cluster.Cluster(ray, "cuda", 1, 1, 1, None).run(setup, JOBS, progress, after_job)
 
 
 def test_the_longest_jobs_start_first():
     ray = SimulatedRay(3, broken=[])
     assert (failed_jobs(ray), ray.started) == ([], JOBS[::-1])
+
+
+def test_each_finished_job_is_announced_as_it_ends():
+    ray, times = SimulatedRay(4, broken=[]), []
+    failed_jobs(ray, after_job=lambda: times.append(ray.now))
+    assert times == [1000] * 4 + [2000] * 4 + [3000] * 4
 
 
 def test_a_broken_card_does_not_eat_the_grid():
