@@ -55,6 +55,7 @@ class DatasetEntry(BaseModel):
     task: str
     metric: str
     prompt: str
+    overrides: list[str] = []  # the keys with which the study departs from a built-in dataset's defaults
     record: Record | None = None
     text: dict[str, int] = {}  # how many examples were shortened, and the like
     formality_classifier: dict[str, object] = {}

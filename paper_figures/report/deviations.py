@@ -72,6 +72,6 @@ def _of_data(entry: DatasetEntry, study: Study) -> list[str]:
         notes.append("without the BERTScore filter")
     if record.train <= study.settings.pool_size:
         notes.append(f"every repetition has the same pool of {record.train:,}")
-    if shortened := entry.text.get("prompts_shortened"):
-        notes.append(f"{shortened:,} of {entry.text['examples']:,} prompts are shortened")
+    if entry.name in PAPER_DATASETS and entry.overrides:
+        notes.append(f"the study sets its own {', '.join(entry.overrides)}")
     return notes

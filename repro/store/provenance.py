@@ -43,6 +43,9 @@ def _describe(spec: DatasetSpec, layout: Layout) -> dict[str, Any]:
         "metric": task.metric,
         "prompt": task.template,
         "max_new_tokens": task.max_new_tokens,
+        "overrides": [
+            key for key in ("prompt", "metric", "max_new_tokens", "max_pairs") if getattr(spec, key)
+        ],
         "record": record and record.model_dump(mode="json"),
         **(json.loads(notes.read_bytes()) if notes.is_file() else {}),
     }

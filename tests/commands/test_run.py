@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 import al4nlg as library
+from repro.grid import this_process
 from tests.commands.workbench import ROOT, al4nlg, read_csv
 from tests.tiny_models import tiny_gpt2, tiny_t5
 
@@ -269,3 +270,20 @@ def test_names_and_ids_that_begin_like_formulas_stay_text(bench):
     (row,) = bench.table("selections.csv")
     assert (row["dataset"], row["id"][:6]) == ("'@home", "'=row-")
     assert library.read_scores(bench.out)[0].dataset == "@home"
+
+
+def test_the_tables_hold_each_finished_job_while_the_next_one_runs(bench, monkeypatch):
+    tabulated, attempt = [], this_process.attempt
+
+    def look_first(*arguments, **options):
+        rows = bench.table("scores.csv") if (bench.out / "results/scores.csv").is_file() else []
+        tabulated.append({row["strategy"] for row in rows})
+        return attempt(*arguments, **options)
+
+    monkeypatch.setattr(this_process, "attempt", look_first)
+    bench.write(strategies=["random", "idds"], schedule=[3], analysis_batch=0)
+    bench.succeeds("run")
+    assert tabulated == [set(), {"random"}]
+    assert json.loads((bench.out / "results/study.json").read_text())["datasets"][0]["overrides"] == [
+        "max_new_tokens"
+    ]
