@@ -33,6 +33,7 @@ def costs(results: Results) -> tuple[Table, pd.DataFrame]:
         [
             titles[row["dataset"]],
             strategy_title(row["strategy"]),
+            str(row["repetitions"]),
             decimal(row["target"], 2),
             f"{row['labels']:,}" if row["status"] == cost_statistics.REACHED else row["status"],
             decimal(row["select_seconds"], 1),
@@ -41,7 +42,8 @@ def costs(results: Results) -> tuple[Table, pd.DataFrame]:
         for row in numbers.to_dict("records")
     ]
     measures = ("Random's final score", "Labels to reach it", "Selection (s a round)", "Training (s a round)")
-    columns = [Column("Dataset", 0.2), Column("Strategy", 0.2), *(Column(m, 0.15, True) for m in measures)]
+    columns = [Column("Dataset", 0.16), Column("Strategy", 0.16), Column("Repetitions", 0.12, True)]
+    columns += [Column(measure, 0.14, True) for measure in measures]
     subject = "The labels that each strategy needs, and the time that it takes to choose them."
     return Table("Costs", results.caption(subject), columns, rows), numbers
 

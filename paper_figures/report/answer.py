@@ -38,7 +38,8 @@ def answer(results: Results, outcomes: pd.DataFrame) -> Answer:
     if lacking:
         details.append(
             f"Too few runs in {lacking} of {total} comparisons. One takes {MIN_REPETITIONS} whole "
-            "repetitions, and enough pairs for the paper's test to be able to fire."
+            "repetitions and enough pairs for the paper's test to be able to fire, and only all planned "
+            "repetitions can show that there is no gain."
         )
     if HELPS in cells:
         return Answer(f"Yes, in {len(cells[HELPS])} of {total} comparisons.", details)

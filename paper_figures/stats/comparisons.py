@@ -55,9 +55,9 @@ def significance(results: Results) -> pd.DataFrame:
 
 
 def repetition_intervals(results: Results) -> pd.DataFrame:
-    """Each repetition's mean difference from random, and a corrected t interval over the repetitions.
+    """Each repetition's mean difference from random, and a corrected t interval over those that are whole.
 
-    The rounds of one run share their labels, so only whole repetitions are independent.
+    The rounds of one run share their labels, so only repetitions are independent.
     """
     rows = []
     for dataset, strategy, pairs in _cells(results):
@@ -66,18 +66,19 @@ def repetition_intervals(results: Results) -> pd.DataFrame:
             rows.append({**cell, "pairs": 0, "repetitions": 0, "status": NOT_RUN})
             continue
         runs = pairs.groupby("repetition")["difference"].agg(pairs="size", difference="mean").reset_index()
-        differences = runs["difference"].to_numpy().round(DECIMALS)
+        runs["difference"] = runs["difference"].round(DECIMALS)
+        whole = runs.loc[runs["pairs"] == dataset.rounds, "difference"]
         confidence = 1 - ALPHA / len(results.compared)
-        low, high = t_interval(differences, confidence)
+        low, high = t_interval(whole.to_numpy(), confidence)
         interval = {
-            "repetitions": len(runs),
-            "mean": differences.mean().round(DECIMALS),
+            "repetitions": len(whole),
+            "mean": round(whole.mean(), DECIMALS),
             "low": low,
             "high": high,
             "confidence": confidence,
             "status": "better" if low > 0 else "worse" if high < 0 else "inconclusive",
         }
-        each = runs.assign(difference=differences).to_dict("records")
+        each = runs.to_dict("records")
         rows += [{**cell, **{str(key): value for key, value in run.items()}, **interval} for run in each]
     columns = "dataset strategy repetition pairs difference repetitions mean low high confidence status"
     return _frame(rows, columns.split(), whole=["repetition"])

@@ -8,7 +8,7 @@ from paper_figures.names import NOT_RUN, RANDOM
 from paper_figures.results import Results
 from paper_figures.stats.comparisons import DECIMALS
 
-REACHED, NOT_REACHED = "reached", "not reached"
+REACHED, NOT_REACHED, NOTHING_TO_REACH = "reached", "not reached", "random gains nothing"
 COLUMNS = "dataset strategy repetitions target labels status select_seconds train_seconds"
 
 
@@ -29,6 +29,8 @@ def costs(results: Results, timings: pd.DataFrame | None) -> pd.DataFrame:
                 ahead = (own.loc[shared].mean() - target).round(DECIMALS)
                 labels = next((dataset.labeled[n] for n in dataset.labeled if ahead[n] >= 0), None)
                 status = NOT_REACHED if labels is None else REACHED
+                if labels == 0:
+                    labels, status = None, NOTHING_TO_REACH
             seconds = _seconds(timings, dataset.name, strategy)
             rows.append((dataset.name, strategy, len(shared), target, labels, status, *seconds))
     return pd.DataFrame(rows, columns=COLUMNS.split()).astype({"labels": "Int64"})

@@ -161,3 +161,9 @@ def test_labels_to_reach_randoms_final_score_and_the_seconds_spent(tmp_path):
     assert np.allclose([float(row["target"]) for row in rows.values()], 30, atol=0.05)
     assert (rows["idds"]["select_seconds"], rows["idds"]["train_seconds"]) == ("5", "15")
     assert rows["mte"]["select_seconds"] == ""
+
+
+def test_there_is_nothing_to_reach_if_random_ends_below_zero_shot(tmp_path):
+    draw(planted(tmp_path, curve=(0, 1, 0, -1, -2)), ["costs"])
+    rows = read_csv(tmp_path / "figures/costs.csv")
+    assert {(row["labels"], row["status"]) for row in rows} == {("", "random gains nothing")}

@@ -71,6 +71,8 @@ def test_scores_alone_give_a_page_that_says_what_it_lacks(tmp_path):
         ({"effects": {"oracle": 5}}, "No."),  # it reads the labels, so it does not count
         ({"effects": {"mte": (3, 3, 3, 2, -1)}}, "Not clearly."),
         ({"done": lambda *run: run[1] != "mte"}, "Not so far."),
+        ({"done": lambda *run: run[2] <= 3}, "These results cannot say."),
+        ({"effects": {"mte": 1}, "done": lambda *run: run[2] <= 3}, "Yes, in 1 of 4 comparisons."),
         ({"effects": {"mte": 1}, "repetitions": 2}, "These results cannot say."),
         ({"strategies": ("mte", "idds")}, "These results cannot say."),
     ],
@@ -95,3 +97,13 @@ def test_each_deviation_is_named(tmp_path):
         "The paper's strategies that are left out: coreset, idds, mte, mc_dropout, oracle.",
         "Strategies that the paper does not have: a.py:b.",
     ]
+
+
+def test_a_changed_prompt_of_the_papers_dataset_is_a_deviation(tmp_path):
+    study = read_results(make(tmp_path)).study
+    changed = study.model_copy(
+        update={"datasets": [study.datasets[0].model_copy(update={"overrides": ["prompt"]})]}
+    )
+    (added,) = set(deviations(changed)) - set(deviations(study))
+    assert "MLQA" in added
+    assert "the study sets its own prompt" in added

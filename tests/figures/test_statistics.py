@@ -71,6 +71,13 @@ def test_repetition_intervals_use_the_corrected_t_quantile(tmp_path):
     assert rows["status"].tolist()[::5] == ["better", "worse", "inconclusive", "inconclusive"]
 
 
+def test_a_repetition_that_is_under_way_stays_out_of_the_interval(tmp_path):
+    out = make(tmp_path, repetitions=4, score=planted, done=lambda *run: run[2] < 4 or run[3] < 2)
+    coreset = repetition_intervals(read_results(out)).query("strategy == 'coreset'")
+    assert coreset["pairs"].tolist() == [3, 3, 3, 1]
+    assert coreset[["repetitions", "mean"]].iloc[0].tolist() == pytest.approx([3, 4.08])
+
+
 def test_one_repetition_has_no_interval_and_none_is_not_run(tmp_path):
     results = from_rows(tmp_path, ("random", 1, 1, 5), ("a", 1, 1, 7), ("b", 1, 0, 1))
     assert lines(repetition_intervals(results))[1:] == [
