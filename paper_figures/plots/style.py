@@ -3,7 +3,6 @@
 import io
 import platform
 import sys
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -64,6 +63,7 @@ def house_style() -> Iterator[None]:
         mpl.rc("ytick", **ticks)
         mpl.rc("lines", linewidth=1.0, markersize=3, markeredgewidth=0)
         mpl.rc("pdf", fonttype=42)  # publishers refuse Type 3 fonts
+        mpl.rc("pdf", compression=0)  # or the bytes would depend on the system's zlib
         yield
 
 
@@ -78,8 +78,5 @@ def render(figure: Figure) -> dict[str, bytes]:
 def drawing_stack() -> str:
     """What an image's bytes depend on, apart from its numbers."""
     libraries = {name: version(name) for name in ("fonttools", "matplotlib", "numpy", "pillow")}
-    stack = libraries | {
-        "zlib": zlib.ZLIB_RUNTIME_VERSION,
-        "platform": f"{sys.platform} {platform.machine()}",
-    }
+    stack = libraries | {"platform": f"{sys.platform} {platform.machine()}"}
     return "".join(f"{name} {value}\n" for name, value in stack.items())
