@@ -11,6 +11,7 @@ import openpyxl
 import pytest
 
 from data_prep.spec import DatasetSpec
+from paper_figures.claims import CLAIMS
 from repro.study import Study
 from tests.commands.workbench import ROOT, al4nlg, read_csv
 from tests.tiny_models import sentences
@@ -81,3 +82,9 @@ def test_links_lead_somewhere(page):
             assert anchor in [
                 re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
             ]
+
+
+def test_the_rules_in_the_manual_are_those_that_are_applied():
+    page = (ROOT / "docs/claims.md").read_text()
+    documented = re.findall(r"^\| \d \| (.*) \| (.*) \|$", page, re.MULTILINE)
+    assert documented == [(claim.text, claim.rule) for claim in CLAIMS]
