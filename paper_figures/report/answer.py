@@ -32,7 +32,7 @@ def answer(results: Results, outcomes: pd.DataFrame) -> Answer:
         details.append(f"Better by only one of the two tests: {', '.join(cells[DISPUTED])}.")
     if NO_GAIN in cells:
         details.append(
-            f"Neither test shows a gain in {len(cells[NO_GAIN])} of {total} comparisons. "
+            f"In {len(cells[NO_GAIN])} of {total} comparisons, neither test shows a gain. "
             "Their intervals say how large a gain could have been missed."
         )
     if lacking:
