@@ -11,7 +11,8 @@ import openpyxl
 import pytest
 
 from data_prep.spec import DatasetSpec
-from paper_figures.claims import CLAIMS
+from paper_figures.claims import CLAIMS, judge_claims
+from paper_figures.results import read_results
 from repro.study import Study
 from tests.commands.workbench import ROOT, al4nlg, read_csv
 from tests.tiny_models import sentences
@@ -88,3 +89,11 @@ def test_the_rules_in_the_manual_are_those_that_are_applied():
     page = (ROOT / "docs/claims.md").read_text()
     documented = re.findall(r"^\| \d \| (.*) \| (.*) \|$", page, re.MULTILINE)
     assert documented == [(claim.text, claim.rule) for claim in CLAIMS]
+
+
+def test_the_verdicts_in_the_manual_are_those_of_the_whole_pilot():
+    pilot = read_results(ROOT / "results/pilot")
+    page = (ROOT / "docs/pilot.md").read_text()
+    documented = re.findall(r"^\| \d \| (.*) \| (.*) \| .* \|$", page, re.MULTILINE)
+    assert documented == [(claim.text, finding.verdict) for claim, finding in judge_claims(pilot)]
+    assert not pilot.shortfall
