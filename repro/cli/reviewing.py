@@ -132,7 +132,10 @@ def _verify_rerun(out: Path, against: Path) -> None:
     if lacking := sorted({c.dataset for c in comparisons if math.isnan(c.tolerance) and not c.is_equal}):
         raise StudyError(f"too few repetitions to judge: the record has no spread on {', '.join(lacking)}")
     if not (judged := [each for each in comparisons if each.is_equal or each.is_telling]):
-        raise StudyError("too few repetitions to judge: every tolerance is wider than what training gained")
+        raise StudyError(
+            "too few repetitions to judge: every tolerance is wider than what training gained. "
+            "Rerun more repetitions, or another strategy or dataset."
+        )
     click.echo(
         f"Accepted: {len(judged)} of {len(comparisons)} means could be judged, and agree with {against}"
     )
