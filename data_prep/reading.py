@@ -34,6 +34,8 @@ class Contents:
 def read_corpus(spec: DatasetSpec, sources: Sequence[Source]) -> Contents:
     read, tally = _reader(spec), Tally()
     rows = usable(read(_members(sources, "train"), tally), tally)
+    if spec.corpus and spec.corpus.make_pool:
+        rows = spec.corpus.make_pool(rows)
     test_members = _members(sources, "test")
     test = usable(read(test_members, tally), tally) if test_members else None
     return Contents([source.record for source in sources], rows, test, tally)

@@ -1,12 +1,12 @@
 """The built-in datasets. Each file holds one corpus's addresses, sizes and reader."""
 
-from data_prep.corpora import debatesum, demo, gyafc, mlqa, mscoco, newsqa, parabank, tldr
+from data_prep.corpora import debatesum, demo, disflqa, gyafc, mlqa, mscoco, newsqa, parabank, tldr
 from data_prep.corpora.corpus import Corpus
 
 __all__ = ["CORPORA", "Corpus"]
 
 CORPORA: dict[str, Corpus] = {
     corpus.name: corpus
-    for module in (mscoco, parabank, debatesum, tldr, newsqa, mlqa, gyafc, demo)
+    for module in (mscoco, parabank, debatesum, tldr, newsqa, mlqa, gyafc, disflqa, demo)
     for corpus in module.CORPORA
 }

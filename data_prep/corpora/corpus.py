@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from data_prep.corpora.rows import CorpusRow
 from data_prep.fetch.releases import Release
 from data_prep.tasks import Task
 
@@ -32,6 +33,8 @@ class Corpus:
     download_mb: int = 0
     prepared_mb: int = 0
     sentences: tuple[int, int] = (1, 1)  # in an input and in a target
+
+    make_pool: Callable[[list[CorpusRow]], list[CorpusRow]] | None = None  # from as many training rows
 
     @property
     def folder(self) -> str:
