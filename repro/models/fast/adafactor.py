@@ -61,7 +61,7 @@ class Adafactor:
         if gradient.rows is not None:
             row_factors = row_factors[:, gradient.rows]
         for piece in _pieces(weights):
-            values, factors = gradient.values[piece], row_factors[piece]
+            values, factors = _readable(gradient.values[piece]), row_factors[piece]
             update = torch.mul(values, column_factors[piece], out=values if _is_fp32(values) else None)
             norm = vector_norm(vector_norm(update, dim=2, keepdim=True) * factors, dim=1, keepdim=True)
             rms = norm / weights[0].numel() ** 0.5
@@ -85,17 +85,22 @@ def _mean_squares(weights: Tensor, gradient: Gradient) -> list[Tensor]:
 
 def _sums_of_squares(matrices: Tensor) -> list[Tensor]:
     """In fp32, for each row and for each column."""
-    if not (matrices.is_cpu and _is_fp32(matrices)):  # a GPU reads bf16 directly, and stores no squares
+    if not matrices.is_cpu:  # a GPU stores no squares
         return [vector_norm(matrices, dim=dim, keepdim=True, dtype=torch.float32).square_() for dim in (2, 1)]
     count, height, width = matrices.shape
-    by_row, by_column = matrices.new_empty(count, height, 1), matrices.new_zeros(count, 1, width)
+    by_row, by_column = torch.empty(count, height, 1), torch.zeros(count, 1, width)
     band = _CPU_PIECE // width
     for piece in _pieces(matrices):
         for values, sums in zip(matrices[piece].split(band, 1), by_row[piece].split(band, 1), strict=True):
-            squares = values * values
+            squares = _readable(values).square()
             torch.sum(squares, 2, keepdim=True, out=sums)
             by_column[piece] += squares.sum(1, keepdim=True)
     return [by_row, by_column]
+
+
+def _readable(values: Tensor) -> Tensor:
+    """A GPU reads bf16 directly. A CPU's kernels for mixed types are many times slower than a copy."""
+    return values.float() if values.is_cpu else values
 
 
 def _is_fp32(values: Tensor) -> bool:
