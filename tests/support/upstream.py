@@ -20,8 +20,9 @@ import pytest
 
 from data_prep import hashing
 from data_prep.corpora import CORPORA
+from repro.study import PAPER_DATASETS
 
-NINE = [name for name, corpus in CORPORA.items() if corpus.releases]
+NINE = list(PAPER_DATASETS)
 TRAIN, TEST = range(30), range(30, 40)
 
 _PEOPLE = ("baker", "pilot", "farmer", "doctor", "singer", "tailor", "miner", "judge")
@@ -145,6 +146,13 @@ def gyafc():
     return zipped(members)
 
 
+def disfluent(numbers):
+    questions = {
+        f"q{n}": {"original": f"Who has map {n}?", "disfluent": f"Where no who has map {n}?"} for n in numbers
+    }
+    return json.dumps(questions).encode()
+
+
 @cache
 def release_files():
     """The content of every upstream file, by its path under raw/."""
@@ -180,6 +188,8 @@ def release_files():
             }
         ),
         "gyafc/GYAFC_Corpus.zip": gyafc(),
+        "disflqa/train.json": disfluent(range(200)),
+        "disflqa/test.json": disfluent(range(200, 210)),
     }
 
 
