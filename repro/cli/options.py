@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
 
@@ -11,6 +11,7 @@ from data_prep.paths import home_expanded
 from repro.grid.hardware import Hardware
 from repro.jobs import Part
 from repro.models.engines import ENGINES
+from repro.models.learner import Precision
 from repro.study import load_study
 
 Command = Callable[..., None]
@@ -44,10 +45,15 @@ def study(command: Command) -> Command:
     @click.argument("source", metavar="STUDY", default="paper")
     @click.option("--out", type=UserPath(), help="The output folder.  [default: out/STUDY]")
     @engine
+    @click.option("--precision", type=click.Choice(get_args(Precision)), help="[default: the study's]")
     @wraps(command)
-    def with_study(source: str, out: Path | None, engine: str | None, **others: Any) -> None:
+    def with_study(
+        source: str, out: Path | None, engine: str | None, precision: str | None = None, **others: Any
+    ) -> None:
         loaded = load_study(source)
-        loaded = loaded.model_copy(update={"engine": engine or loaded.engine})
+        loaded = loaded.model_copy(
+            update={"engine": engine or loaded.engine, "precision": precision or loaded.precision}
+        )
         command(study=loaded, out=out or Path("out", Path(source).stem), **others)
 
     return with_study

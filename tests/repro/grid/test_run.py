@@ -305,3 +305,7 @@ def test_the_tables_hold_each_finished_job_while_the_next_one_runs(bench, monkey
     assert json.loads((bench.out / "results/study.json").read_text())["datasets"][0]["overrides"] == [
         "max_new_tokens"
     ]
+
+
+def test_the_precision_on_the_command_line_replaces_the_studys(finished):
+    assert 'precision was "fp32" and is now "bf16"' in finished.fails("run", "--precision", "bf16")
