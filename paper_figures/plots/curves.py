@@ -62,12 +62,16 @@ def plot_curves(
 
 
 def curve_notes(curves: pd.DataFrame) -> Iterator[str]:
+    panels = curves.groupby([name for name in ("study", "dataset") if name in curves])
+    crowded = panels["strategy"].nunique() > MOST_BANDS
     if curves["low"].isna().all():
         yield "No point has a second repetition, so there are no bands."
-    elif curves["strategy"].nunique() > MOST_BANDS:
+    elif crowded.all():
         yield "Lines are means over repetitions. Only random's 95% bootstrap band is drawn; the CSV has all."
     else:
         yield "Lines are means over repetitions, with 95% bootstrap bands."
+        if crowded.any():
+            yield f"A panel with more than {MOST_BANDS} strategies has only random's band; the CSV has all."
     if (curves["status"] == "partial").any():
         yield "Some points rest on fewer repetitions than planned; the CSV gives each count."
 

@@ -2,9 +2,11 @@
 
 import json
 
+import pandas as pd
 import pytest
 
 from paper_figures import compare
+from paper_figures.plots.curves import curve_notes
 from paper_figures.plots.style import render
 from paper_figures.results import read_results
 from tests.support.made_up import NINE, ONE, RECORD, planted, read_csv, scores_alone
@@ -121,3 +123,17 @@ def test_one_study_is_no_comparison_and_two_are_no_source(tmp_path):
     result = al4nlg("figures", tmp_path / "out", "--from", first, "--from", second)
     assert (result.exit_code, f"al4nlg compare {first} '{second}' --out" in result.output) == (2, True)
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("sizes", "words"),
+    [((5, 5), "bootstrap bands."), ((2, 9), "A panel with more than 8"), ((9, 9), "Only random's 95%")],
+)
+def test_the_caption_says_which_bands_the_panels_have(sizes, words):
+    rows = [
+        (study, "d", f"{study}{n}", 0, "complete")
+        for study, size in zip("ab", sizes, strict=True)
+        for n in range(size)
+    ]
+    curves = pd.DataFrame(rows, columns=["study", "dataset", "strategy", "low", "status"])
+    assert words in list(curve_notes(curves))[-1]
