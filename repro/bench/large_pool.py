@@ -17,7 +17,8 @@ from time import process_time
 import numpy as np
 
 from repro.bench.random_t5 import random_t5
-from repro.bench.selection import PICKS, peak_bytes
+from repro.bench.selection import PICKS
+from repro.grid.memory import peak_main_memory
 from repro.labeling.selection import select
 
 ROWS = 100_000
@@ -72,7 +73,7 @@ def _measure(pool: Path, model: Path, picks: int) -> tuple[float, int]:
     select(
         pool, prompt="text {input}", strategy="coreset", n=picks, model=str(model), output=sheet, device="cpu"
     )
-    return process_time() - started, peak_bytes()
+    return process_time() - started, peak_main_memory()
 
 
 if __name__ == "__main__":

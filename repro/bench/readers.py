@@ -11,9 +11,7 @@ import json
 import multiprocessing
 import os
 import random
-import resource
 import string
-import sys
 import tempfile
 import time
 import zipfile
@@ -28,6 +26,7 @@ import click
 from data_prep.csv_writing import write_delimited
 from data_prep.prepare import prepare
 from data_prep.spec import DatasetSpec
+from repro.grid.memory import peak_main_memory
 
 Text = Callable[[int], str]  # gives that many characters of made-up words
 MAX_PAIRS = 2000  # ParaBank's cap, scaled down with the files
@@ -122,10 +121,6 @@ def generate(name: str, path: Path, rows: int) -> None:
     CASES[name][0](path, rows, text)
 
 
-def peak_megabytes() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
-
-
 def measure(name: str, path: Path, max_pairs: int) -> tuple[float, float, float]:
     """CPU seconds, the megabytes by which the peak grew, and the megabytes of examples written."""
     import filelock  # noqa: F401  (libraries are loaded before the clock starts)
@@ -141,9 +136,9 @@ def measure(name: str, path: Path, max_pairs: int) -> tuple[float, float, float]
         spec = DatasetSpec(name=name, task="summarization", pool=path)
     else:
         spec = DatasetSpec(name=name, files=(path,), max_pairs=max_pairs if "parabank" in name else None)
-    before, started = peak_megabytes(), time.process_time()
+    before, started = peak_main_memory(), time.process_time()
     prepare(spec, path.parent / "out", test_size=1500, raw=None, score_clusters=half_pass)
-    seconds, grown = time.process_time() - started, peak_megabytes() - before
+    seconds, grown = time.process_time() - started, (peak_main_memory() - before) / 1e6
     return seconds, grown, sum(file.stat().st_size for file in path.parent.glob("out/*.jsonl")) / 1e6
 
 

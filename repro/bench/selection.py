@@ -1,16 +1,14 @@
 """Selection from a large pool's embeddings, each in a fresh process so that its peak memory is its own."""
 
 import logging
-import re
-import resource
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
-from pathlib import Path
 from time import perf_counter
 
 import numpy as np
 
 from repro.bench.report import Selection
+from repro.grid.memory import peak_main_memory
 from repro.strategies.coverage import CANDIDATES, greedy_coverage
 from repro.strategies.representativeness import farthest_first, in_domain_diverse
 from repro.strategies.state import StrategySettings
@@ -43,11 +41,4 @@ def _measure(strategy: str, pool_size: int) -> tuple[float, int]:
         in_domain_diverse(pool, labeled, PICKS, StrategySettings.idds_weight)
     else:
         greedy_coverage(pool, labeled, PICKS, np.ones(pool_size), np.arange(pool_size)[:CANDIDATES])
-    return perf_counter() - started, peak_bytes()
-
-
-def peak_bytes() -> int:
-    status = Path("/proc/self/status")  # on Linux, `getrusage` would give the parent's peak
-    if status.exists():
-        return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", status.read_text())[0])
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return perf_counter() - started, peak_main_memory()

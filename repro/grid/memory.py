@@ -3,7 +3,6 @@
 import os
 import re
 import resource
-import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,8 +17,14 @@ class Peak(NamedTuple):
 def peak_memory(device: str) -> Peak:
     from repro.models.devices import peak_gpu_bytes
 
-    unit = 1 if sys.platform == "darwin" else 1024
-    return Peak(unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, peak_gpu_bytes(device))
+    return Peak(peak_main_memory(), peak_gpu_bytes(device))
+
+
+def peak_main_memory() -> int:
+    status = Path("/proc/self/status")  # on Linux, `getrusage` would give the parent's peak if that is higher
+    if status.exists():
+        return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", status.read_text())[0])
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 def available_memory() -> int:
