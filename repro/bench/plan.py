@@ -8,7 +8,7 @@ from repro.models.learner import Precision
 ENGINE_ROWS = ("short", "long", "mc-dropout", "training")
 TEXT_ROWS = ("mc-selection", "study")  # these score real text
 ROWS = (*ENGINE_ROWS, *TEXT_ROWS, "launches", "selection", "large-pool")
-DEFAULT_ROWS = ("short", "mc-dropout", "training", *TEXT_ROWS, "launches")  # ten minutes on two cores
+DEFAULT_ROWS = ("short", "mc-dropout", "training", *TEXT_ROWS, "launches")
 SHAPES = {  # of FLAN-T5, apart from the last
     "large": {"d_model": 1024, "d_ff": 2816, "num_heads": 16, "num_layers": 24},
     "small": {"d_model": 512, "d_ff": 1024, "num_heads": 6, "num_layers": 8},

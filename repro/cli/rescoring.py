@@ -5,13 +5,14 @@ from pathlib import Path
 import click
 
 from repro.cli import options
+from repro.metrics import METRICS
 from repro.store.layout import Layout
 from repro.store.rescoring import Rescoring
 
 
 @click.command()
 @click.argument("out", type=options.FOLDER)
-@click.option("--metric", required=True, help="bleu, ibleu, rouge_l, chrf, g_score or file.py:function.")
+@click.option("--metric", required=True, help=f"{', '.join(METRICS)}, or file.py:function.")
 @click.option(
     "--out",
     "target",

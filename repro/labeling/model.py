@@ -88,8 +88,7 @@ class LazyLearner:
         from repro.models.devices import resolve_device, resolve_precision
 
         study, task, device = self.study, self.task, resolve_device(self._device)
-        settings = study.engine_settings(
-            device, resolve_precision(study.precision, device), task.max_new_tokens
-        )
-        settings = replace(settings, clean_up_spaces=task.clean_up_spaces, show_progress=self._progress)
+        precision = resolve_precision(study.precision, device)
+        settings = study.engine_settings(device, precision, task.max_new_tokens, task.clean_up_spaces)
+        settings = replace(settings, show_progress=self._progress)
         return load_learner(resolve_engine(study.engine, self.checkpoint), self.checkpoint, settings)

@@ -10,11 +10,11 @@ from data_prep.tables.columns import Names
 from repro.errors import SettingsError
 from repro.labeling.model import LazyLearner
 from repro.models.learner import Learner
+from repro.study import TRAINING_KEYS
 
 RECIPE = "al4nlg.json"
 _UNFINISHED = ".unfinished"  # while this folder exists, whatever stands beside it is from a save that failed
 _RELEASED_SCRATCH = "." + "[a-z0-9_]" * 8  # what an interrupted save of the first release left behind
-_TRAINING_KEYS = {"seed", "epochs", "batch_size", "learning_rate", "max_grad_norm"}
 
 
 class Recipe(BaseModel):
@@ -42,7 +42,7 @@ def recipe_of(model: LazyLearner, names: Names, labels: int) -> Recipe:
         columns={ours: list(theirs) for ours, theirs in names.items() if ours != "target"},
         max_input_tokens=study.max_input_tokens,
         max_new_tokens=task.max_new_tokens,
-        trained=base | study.model_dump(include=_TRAINING_KEYS),
+        trained=base | study.model_dump(include={"seed", *TRAINING_KEYS}),
     )
 
 

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 from data_prep.tables.columns import Columns
 from repro.labeling.picking import BatchRow
-from repro.labeling.session import DEFAULT_MODEL, Session, StrategyEntry
+from repro.labeling.session import DEFAULT_MODEL, Session
 from repro.labeling.sources import Rows
+from repro.studies.variants import Entry
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +25,7 @@ def select(
     *,
     n: int,
     task: str | None = None,
-    strategy: StrategyEntry = "random",
+    strategy: Entry = "random",
     model: str = DEFAULT_MODEL,
     output: str | Path | None = None,
     labeled: Sequence[str | Path] | str | Path = (),
@@ -50,7 +51,7 @@ def select(
 
 
 def run_round(
-    session: Session, n: int, strategy: StrategyEntry, *, save_model: str | Path | None, **options: Any
+    session: Session, n: int, strategy: Entry, *, save_model: str | Path | None, **options: Any
 ) -> list[BatchRow]:
     log.info("%s", session.summary)
     if not save_model:

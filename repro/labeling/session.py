@@ -1,6 +1,6 @@
 """Real labeling in one object, which keeps the model loaded. The commands are thin calls of it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +21,10 @@ from repro.labeling.saved import RECIPE, check_model_folder, read_recipe, recipe
 from repro.labeling.sheets import check_sheet, write_batch
 from repro.labeling.sources import Rows
 from repro.labeling.writing import check_writable
+from repro.studies.variants import Entry
 from repro.study import Study, make_study
 
 DEFAULT_MODEL = "google/flan-t5-small"
-
-# A name, "file.py:function" or a function; or a dict that has one of these under "name", and parameters.
-StrategyEntry = str | Callable[..., Any] | dict[str, Any]
 
 
 class Session:
@@ -116,7 +114,7 @@ class Session:
     def select(
         self,
         n: int,
-        strategy: StrategyEntry = "random",
+        strategy: Entry = "random",
         *,
         holdout: int = 0,
         drafts: bool = False,
@@ -193,7 +191,7 @@ class Session:
             home_expanded(folder),
         )
 
-    def _study_of(self, strategy: StrategyEntry, n: int) -> Study:
+    def _study_of(self, strategy: Entry, n: int) -> Study:
         """Settings are checked as those of a study of one round."""
         keys = {
             "name": "labeling",

@@ -46,7 +46,7 @@ def resolve_precision(requested: Precision | Literal["auto"], device: str) -> Pr
     if requested == "auto":
         return "bf16" if has_bf16 else "fp32"
     if requested == "bf16" and device != "cpu" and not has_bf16:
-        raise SettingsError(f'{describe_device(device)} has no bf16: set precision = "fp32"')
+        raise SettingsError(f"{describe_device(device)} has no bf16: use the precision fp32")
     return requested
 
 
