@@ -26,7 +26,9 @@ TABLES = {
     "claims": {"claims": findings.claims},
     "baselines": {"baselines": findings.baselines},
     "costs": {"costs": findings.costs},
+    "chance": {"chance": findings.chance},
 }
+OFTEN_MISSING = ("words", "chance")  # many results count no words, or have no second random strategy
 
 
 def draw(out: Path, names: Sequence[str] = (), source: Path | None = None) -> list[Path]:
@@ -48,7 +50,7 @@ def draw(out: Path, names: Sequence[str] = (), source: Path | None = None) -> li
         except MissingResultsError as error:
             if name in names:
                 raise ResultsError(f"cannot draw {name}: {error}") from error
-            if name != "words":  # few people's own scores count them
+            if name not in OFTEN_MISSING:
                 log.warning("%s is not drawn: %s", name, error)
             contents.missing[name] = str(error).replace(f"{results.out}{os.sep}", "")
         else:

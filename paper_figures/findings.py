@@ -1,4 +1,4 @@
-"""The tables that the paper does not have: verdicts on its claims, baselines, and costs."""
+"""The tables that the paper does not have: verdicts on its claims, baselines, costs and false alarms."""
 
 import math
 from dataclasses import asdict, fields
@@ -12,6 +12,7 @@ from paper_figures.names import metric_title, strategy_title
 from paper_figures.results import Results, read_timings
 from paper_figures.stats import costs as cost_statistics
 from paper_figures.stats.baselines import training
+from paper_figures.stats.chance import false_alarms
 
 
 def claims(results: Results) -> tuple[Table, pd.DataFrame]:
@@ -70,6 +71,26 @@ def costs(results: Results) -> tuple[Table, pd.DataFrame]:
     columns += [Column(measure, 0.14, True) for measure in measures]
     subject = "The labels that each strategy needs, and the time that it takes to choose them."
     return Table("Costs", results.caption(subject), columns, rows), numbers
+
+
+def chance(results: Results) -> tuple[Table, pd.DataFrame]:
+    numbers = false_alarms(results)
+    titles = {dataset.name: dataset.title for dataset in results.datasets}
+    rows = [
+        [
+            titles[row["dataset"]],
+            strategy_title(row["strategy"]),
+            *("different" if row[test] else "not different" for test in ("wilcoxon", "interval")),
+            f"{row['swaps']:,}",
+            *(f"{row[share]:.1%}" for share in ("wilcoxon_share", "interval_share")),
+        ]
+        for row in numbers.to_dict("records")
+    ]
+    columns = [Column(title, 0.15) for title in ("Dataset", "Strategy", "Paper's test", "Interval")]
+    measures = ("Swaps", "False alarms, paper's test", "False alarms, interval")
+    columns += [Column(measure, 0.13, True) for measure in measures]
+    subject = "How often each test, at a level of 5%, calls two random strategies different."
+    return Table("Chance", results.caption(subject), columns, rows), numbers
 
 
 def points(score: float) -> str:

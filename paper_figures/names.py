@@ -13,10 +13,12 @@ NAMES = (
     "claims",
     "baselines",
     "costs",
+    "chance",
     REPORT,
 )
 
 RANDOM = "random"
+RANDOM_AGAIN = "random_again"
 ORACLE = "oracle"
 NOT_RUN = "not run"
 
@@ -27,7 +29,7 @@ STRATEGY_TITLES = {
     "idds": "IDDS",
     "mte": "MTE",
     "mc_dropout": "MC Dropout",
-    "random_again": "Random again",
+    RANDOM_AGAIN: "Random again",
     "longest": "Longest",
     "facility_location": "Facility location",
     "uherding": "UHerding",

@@ -69,12 +69,13 @@ class Results:
     @property
     def oracles(self) -> list[str]:
         """Oracle reads the references, so under any label it is no candidate."""
-        names = (
-            {label: variant.name for label, variant in self.study.settings.variants.items()}
-            if self.study
-            else {}
-        )
-        return [label for label in self.strategies if names.get(label, label) == ORACLE]
+        return self.labels_of(ORACLE)
+
+    def labels_of(self, name: str) -> list[str]:
+        """The labels under which the study runs a built-in strategy."""
+        variants = self.study.settings.variants if self.study else {}
+        names = {label: variant.name for label, variant in variants.items()}
+        return [label for label in self.strategies if names.get(label, label) == name]
 
     @property
     def warm_start(self) -> int:

@@ -33,7 +33,8 @@ def _one_source(context: click.Context, option: click.Parameter, sources: Sequen
 def figures(out: Path, names: Sequence[str], source: Path | None) -> None:
     """Draw NAMES, by default all, from the tables of OUT.
 
-    The names are verdicts, fig1 to fig7, words, table1, table2, claims, baselines, costs and report.
+    The names are verdicts, fig1 to fig7, words, table1, table2, claims, baselines, costs, chance
+    and report.
     """
     from paper_figures.results import read_results
 
