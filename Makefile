@@ -2,7 +2,7 @@
 
 STUDY ?= paper
 OUT ?= out/$(shell basename $(call quote,$(STUDY)) .toml)
-PILOT := results/pilot
+RECORDS := pilot redundant redundant_high_rate
 REDRAWN := out/recorded
 
 quote = '$(subst ','\'',$(1))'
@@ -31,13 +31,16 @@ AL4NLG := $(VENV)/bin/al4nlg
 STUDY_OPTIONS = $(call quote,$(STUDY)) --out $(call quote,$(OUT)) $(ARGS)
 MACHINE_OPTIONS = $(call option,--raw,$(RAW)) $(call option,--device,$(DEVICE))
 OPTIONS = $(STUDY_OPTIONS) $(MACHINE_OPTIONS)
-OUTPUTS := verdicts fig1 fig2 fig3 fig4 fig5 fig6 fig7 words table1 table2 claims baselines costs report
+OUTPUTS := verdicts fig1 fig2 fig3 fig4 fig5 fig6 fig7 words table1 table2 claims baselines costs chance report
 
-# The recorded pilot stands in while the paper's grid or the pilot has no score of the user's own.
+# A preset's record stands in while the user has no score of their own. The pilot stands in for the paper's grid.
 OWN_SCORE = $(shell sed -n '2{s/.*/yes/p;q;}' $(call quote,$(OUT)/results/scores.csv) 2>/dev/null)
-RECORDED = $(and $(filter paper pilot,$(STUDY)),$(filter file,$(origin OUT)),$(if $(OWN_SCORE)$(AGAINST),,yes))
-SAY_RECORDED = $(if $(RECORDED),@echo "$(OUT) holds no finished job of yours. This is the recorded pilot: not the paper's grid.")
-FOLDERS = $(if $(RECORDED),$(REDRAWN) --from $(PILOT),$(call quote,$(OUT)))
+RECORD = $(if $(filter 1,$(words $(STUDY))),$(filter $(RECORDS),$(patsubst paper,pilot,$(STUDY))))
+RECORDED = $(and $(filter file,$(origin OUT)),$(if $(OWN_SCORE)$(AGAINST),,$(RECORD)))
+SAY_RECORDED = $(if $(RECORDED),@echo "$(OUT) holds no finished job of yours. \
+	This is the recorded $(RECORDED) study: not the paper's grid.")
+redrawn = $(REDRAWN)$(addprefix /,$(filter-out pilot,$(1)))
+FOLDERS = $(if $(RECORDED),$(call redrawn,$(RECORDED)) --from results/$(RECORDED),$(call quote,$(OUT)))
 
 .PHONY: help setup demo test lint rehearse reproduce data figures $(OUTPUTS) verify spot-check plan status doctor bench
 .PHONY: image locks pin
@@ -45,7 +48,7 @@ FOLDERS = $(if $(RECORDED),$(REDRAWN) --from $(PILOT),$(call quote,$(OUT)))
 
 help: ## List the targets
 	@sed -n 's/^\([a-z]*\):.* ## /\1\t/p' Makefile | expand -t 12
-	@echo "verdicts, fig1 ... fig7, words, table1, table2, claims, baselines, costs, report: draw one of them"
+	@echo "verdicts, fig1 ... fig7, words, table1, table2, claims, baselines, costs, chance, report: draw one of them"
 	@echo
 	@echo "Variables: STUDY (a preset or a TOML file; paper), OUT (out/STUDY), RAW (corpora that you have),"
 	@echo "STACK (paper or current), DEVICE (cpu or cuda), AGAINST (a recorded run),"
@@ -76,7 +79,7 @@ data: setup ## Fetch the models and prepare the datasets
 status: setup ## Show what is done, running and failed
 	@$(AL4NLG) status $(STUDY_OPTIONS)
 
-figures: $(CAN_DRAW) ## Draw all figures and tables and the report, from your run or else the recorded pilot
+figures: $(CAN_DRAW) ## Draw all figures and tables and the report, from your run or else the recorded one
 	$(SAY_RECORDED)
 	@$(AL4NLG) figures $(FOLDERS)
 
@@ -91,7 +94,7 @@ verify: $(CAN_DRAW) ## Check the outputs against their hashes, and a rerun's sco
 
 spot-check: setup ## Fine-tune one recorded round again and compare its score
 	$(SAY_RECORDED)
-	@$(AL4NLG) spot-check $(if $(RECORDED),pilot --against $(PILOT) $(ARGS),$(STUDY_OPTIONS)) \
+	@$(AL4NLG) spot-check $(if $(RECORDED),$(RECORDED) --against results/$(RECORDED) $(ARGS),$(STUDY_OPTIONS)) \
 		$(call option,--against,$(AGAINST)) $(MACHINE_OPTIONS)
 
 bench: setup ## Measure the fast engine against plain Transformers
@@ -116,12 +119,18 @@ $(CAN_DRAW): pyproject.toml requirements/drawing.in $(wildcard requirements/$(ST
 	@scripts/make_env.sh $(call quote,$(STACK)) $(VENV) --drawing-only
 	@touch $@
 
-pin: $(CAN_DRAW) ## Pin the recorded pilot and its figures in checksums.txt, after a change to either
-	rm -rf $(REDRAWN)
-	$(AL4NLG) figures $(REDRAWN) --from $(PILOT)
-	cp $(REDRAWN)/figures/verdicts.png docs/pilot.png
-	{ grep '  raw/' checksums.txt; sed 's|  |  $(PILOT)/|' $(PILOT)/checksums.txt; \
-		sed 's|  |  $(REDRAWN)/|' $(REDRAWN)/checksums.txt; sha256sum docs/pilot.png; } >$(REDRAWN)/pinned
+define pin_record
+	$(AL4NLG) figures $(2) --from results/$(1)
+	cp $(2)/figures/verdicts.png docs/$(1).png
+	{ sed 's|  |  results/$(1)/|' results/$(1)/checksums.txt; sed 's|  |  $(2)/|' $(2)/checksums.txt; \
+		sha256sum docs/$(1).png; } >>$(REDRAWN)/pinned
+
+endef
+
+pin: $(CAN_DRAW) ## Pin the recorded studies and their figures in checksums.txt, after a change to either
+	rm -rf $(REDRAWN) && mkdir -p $(REDRAWN)
+	grep '  raw/' checksums.txt >$(REDRAWN)/pinned
+	$(foreach record,$(RECORDS),$(call pin_record,$(record),$(call redrawn,$(record))))
 	mv $(REDRAWN)/pinned checksums.txt
 
 LOCK := $(VENV)/bin/uv pip compile --quiet --universal --python-version 3.10 --generate-hashes --no-header --no-annotate

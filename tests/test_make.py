@@ -1,4 +1,4 @@
-"""Which results Make draws and checks: the user's own, or else the recorded pilot."""
+"""Which results Make draws and checks: the user's own, or else the recorded ones."""
 
 import os
 import shutil
@@ -15,10 +15,10 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture
 def clone(tmp_path):
-    for name in ("Makefile", "checksums.txt", "docs/pilot.png"):
-        (tmp_path / name).parent.mkdir(exist_ok=True)
+    for name in ("Makefile", "checksums.txt"):
         shutil.copyfile(ROOT / name, tmp_path / name)
-    shutil.copytree(ROOT / "results", tmp_path / "results")
+    for name in ("docs", "results"):
+        shutil.copytree(ROOT / name, tmp_path / name)
     return tmp_path
 
 
@@ -51,8 +51,17 @@ def test_a_figure_comes_from_the_pilot_until_the_grid_has_a_score(clone):
     assert (clone / "out/paper/figures/fig1.pdf").is_file()
 
 
-@pytest.mark.parametrize("choice", ["STUDY=demo", "OUT=elsewhere"])
-def test_the_pilot_never_stands_in_for_a_run_that_was_named(clone, choice):
+@pytest.mark.parametrize("name", sorted({path.name for path in (ROOT / "results").iterdir()} - {"pilot"}))
+def test_each_record_is_drawn_as_it_was_pinned(clone, name):
+    status, output = make(clone, "figures", "verify", f"STUDY={name}")
+    assert (status, f"This is the recorded {name}" in output) == (0, True), output
+    with (clone / "out/recorded" / name / "figures/verdicts.csv").open("a") as verdicts:
+        verdicts.write("\n")
+    assert f"changed: out/recorded/{name}/figures/verdicts.csv" in make(clone, "verify")[1]
+
+
+@pytest.mark.parametrize("choice", ["STUDY=demo", "STUDY=my large study.toml", "OUT=elsewhere"])
+def test_a_record_never_stands_in_for_a_run_that_was_named(clone, choice):
     status, output = make(clone, "fig1", choice)
     assert (status, "scores.csv does not exist" in output) == (2, True), output
 
