@@ -33,7 +33,7 @@ def _of_training(each: TrainingGain) -> Iterator[str]:
         yield f"Training does not help: with random's labels, {metric} goes {change}."
     elif each.mostly_copying:
         yield (
-            f"The gain {'is' if each.learns_to_copy else 'may be'} mostly copying. Training raises {metric} "
+            f"The gain {'is' if each.nearly_copies else 'may be'} mostly copying. Training raises {metric} "
             f"{change}, and copying the input scores {_figure(score.copy)}."
         )
     if each.learns_to_copy:

@@ -42,6 +42,12 @@ class TrainingGain:
         return self.bleu.copy_share >= 0.5 and self.self_bleu.trained > self.self_bleu.zero_shot
 
     @property
+    def nearly_copies(self) -> bool:
+        """The outputs have also come at least half of the way from the untouched model's to a copy."""
+        halfway = (self.self_bleu.zero_shot + self.self_bleu.copy) / 2
+        return self.learns_to_copy and self.self_bleu.trained >= halfway
+
+    @property
     def mostly_copying(self) -> bool:
         return self.score.copy_share >= 0.5 or (
             self.score.trained > self.score.zero_shot and self.learns_to_copy

@@ -111,8 +111,8 @@ def test_the_page_says_when_copying_brings_most_of_the_gain(tmp_path, copy, most
     assert [said in note for note in notes.get("mlqa", [])] == [True] * mostly
 
 
-@pytest.mark.parametrize(("self_bleu", "copies"), [(90, True), (50, False)])
-def test_ibleus_parts_show_copying_that_its_score_hides(tmp_path, self_bleu, copies):
+@pytest.mark.parametrize(("self_bleu", "said"), [(90, ["is"]), (86, ["is"]), (85, ["may be"]), (50, [])])
+def test_ibleus_parts_show_copying_that_its_score_hides(tmp_path, self_bleu, said):
     out = planted(tmp_path, datasets={"a": ("A", "paraphrase", "ibleu")})
     write_csv(
         out / "results/baselines.csv",
@@ -125,10 +125,8 @@ def test_ibleus_parts_show_copying_that_its_score_hides(tmp_path, self_bleu, cop
         out / "results/rounds.csv", header, [("a", "random", 1, n, 0, 0, parts) for n, parts in ends.items()]
     )
     notes = " ".join(cautions(read_results(out)).get("a", []))
-    assert ("is mostly copying" in notes, "has 42.0 BLEU and the trained model 41.0" in notes) == (
-        copies,
-        copies,
-    )
+    assert [verb for verb in ("is", "may be") if f"The gain {verb} mostly copying" in notes] == said
+    assert ("has 42.0 BLEU and the trained model 41.0" in notes) == bool(said)
 
 
 def test_a_falling_curve_is_named(tmp_path):
