@@ -2,7 +2,7 @@
 
 STUDY ?= paper
 OUT ?= out/$(shell basename $(call quote,$(STUDY)) .toml)
-RECORDS := pilot redundant redundant_high_rate
+RECORDS := pilot large redundant redundant_high_rate
 REDRAWN := out/recorded
 
 quote = '$(subst ','\'',$(1))'
