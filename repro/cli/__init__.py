@@ -15,7 +15,7 @@ from repro.cli.terminal import FriendlyGroup, configure_output
 def main(debug: bool) -> None:
     """Does any selection strategy beat random labeling for text generation?
 
-    STUDY is a TOML file or a preset: demo, pilot or paper. Every command can be stopped and run again.
+    STUDY is a TOML file or a preset, such as demo or paper. Every command can be stopped and run again.
     """
     configure_output(debug=debug)
 
