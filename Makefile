@@ -2,7 +2,7 @@
 
 STUDY ?= paper
 OUT ?= out/$(shell basename $(call quote,$(STUDY)) .toml)
-RECORDS := pilot large redundant redundant_high_rate
+RECORDS := $(sort $(patsubst results/%/checksums.txt,%,$(wildcard results/*/checksums.txt)))
 REDRAWN := out/recorded
 
 quote = '$(subst ','\'',$(1))'

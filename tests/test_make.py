@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from tests.support import made_up
-from tests.support.workbench import ROOT
+from tests.support.workbench import RECORDS, ROOT
 
 pytestmark = pytest.mark.slow
 
@@ -51,7 +51,7 @@ def test_a_figure_comes_from_the_pilot_until_the_grid_has_a_score(clone):
     assert (clone / "out/paper/figures/fig1.pdf").is_file()
 
 
-@pytest.mark.parametrize("name", sorted({path.name for path in (ROOT / "results").iterdir()} - {"pilot"}))
+@pytest.mark.parametrize("name", [name for name in RECORDS if name != "pilot"])
 def test_each_record_is_drawn_as_it_was_pinned(clone, name):
     status, output = make(clone, "figures", "verify", f"STUDY={name}")
     assert (status, f"This is the recorded {name}" in output) == (0, True), output

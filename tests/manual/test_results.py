@@ -8,9 +8,7 @@ import pytest
 from paper_figures.results import read_results
 from paper_figures.stats.chance import false_alarms
 from repro.study import load_study
-from tests.support.workbench import ROOT
-
-RECORDS = sorted(path.name for path in (ROOT / "results").iterdir())
+from tests.support.workbench import RECORDS, ROOT
 
 
 def row_of_the_manual(heading):

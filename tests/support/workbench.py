@@ -17,6 +17,7 @@ from repro.cli import main
 from tests.support.tiny_models import sentences
 
 ROOT = Path(__file__).parents[2]
+RECORDS = sorted(path.name for path in (ROOT / "results").iterdir())
 SETTINGS = {
     "schedule": [3, 3, 2],
     "repetitions": 1,
