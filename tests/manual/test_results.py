@@ -6,7 +6,9 @@ import re
 import pytest
 
 from paper_figures.results import read_results
+from paper_figures.stats.baselines import copy_scores
 from paper_figures.stats.chance import false_alarms
+from paper_figures.stats.outcomes import BETTER, UNDECIDED, outcomes
 from repro.study import load_study
 from tests.support.workbench import RECORDS, ROOT
 
@@ -27,11 +29,15 @@ def test_a_record_is_a_whole_run_of_its_preset(name):
     assert not read_results(ROOT / "results" / name).shortfall
 
 
-@pytest.mark.parametrize("name", ["redundant", "redundant_high_rate"])
+@pytest.mark.parametrize("name", ["redundant", "redundant_high_rate", "tournament"])
 def test_the_false_alarms_in_the_manual_are_the_recorded_ones(name):
-    (found,) = false_alarms(read_results(ROOT / "results" / name)).itertuples()
-    assert row_of_the_manual(f"`{name}`") == [f"{found.wilcoxon_share:.1%}", f"{found.interval_share:.1%}"]
-    assert (found.wilcoxon, found.interval) == (False, False)
+    results = read_results(ROOT / "results" / name)
+    alarms = false_alarms(results)
+    assert len(alarms) == len(results.datasets)
+    for found in alarms.itertuples():
+        cells = row_of_the_manual(f"`{name}`" + f", `{found.dataset}`" * (len(alarms) > 1))
+        assert cells == [f"{found.swaps:,}", f"{found.wilcoxon_share:.1%}", f"{found.interval_share:.1%}"]
+        assert (found.wilcoxon, found.interval) == (False, False)
 
 
 @pytest.mark.parametrize(
@@ -48,3 +54,28 @@ def test_the_controls_scores_in_the_manual_are_the_recorded_ones(heading, strate
     for name, cell in zip(("redundant", "redundant_high_rate"), row_of_the_manual(heading), strict=True):
         means = read_results(ROOT / "results" / name).scores.groupby(["strategy", "labeled"])["score"].mean()
         assert cell == ", ".join(f"{means[strategy, labeled]:.1f}" for labeled in budgets)
+
+
+def test_the_tournament_in_the_manual_is_the_recorded_one():
+    results = read_results(ROOT / "results/tournament")
+    verdicts = outcomes(results)
+    assert BETTER not in set(verdicts["outcome"])
+    assert not verdicts["significant"].any()
+    assert (sum(verdicts["outcome"] == UNDECIDED), len(verdicts)) == (11, 18)
+
+    random = results.scores.query("strategy == 'random'").groupby(["dataset", "labeled"])["score"].mean()
+    again = verdicts.query("strategy == 'random_again'").set_index("dataset")["mean"]
+    others = verdicts.query("strategy != 'random_again'")
+    highest = others.groupby("dataset")[["mean", "high", "upper_bound"]].max()
+    for column, name in enumerate(("scitldr", "disflqa", "reframing")):
+        gain, high, bound = highest.loc[name]
+        expected = {
+            "The untouched model": f"{random[name, 0]:.1f}",
+            "A copy of the input": f"{copy_scores(results)[name]:.1f}",
+            "Random, with 16 and with 48 labels": f"{random[name, 16]:.1f}, {random[name, 48]:.1f}",
+            "The gain of `random_again` over random": f"{again[name]:+.1f}",
+            "The highest gain of the other five": f"{gain:+.1f}",
+            "The largest gain that any of their intervals allows": f"{high:.1f}",
+            "The largest that any of their one-sided 95% bounds allows": f"{bound:.1f}",
+        }
+        assert {heading: row_of_the_manual(heading)[column] for heading in expected} == expected
