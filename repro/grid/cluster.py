@@ -103,7 +103,8 @@ class Cluster:
             while idle:
                 self.ray.kill(idle.pop())
             ended, _ = self.ray.wait(list(busy), timeout=1)
-            progress.refresh(running.values())
+            # Another launcher may be at work, but to look at all jobs every second would load a shared disk.
+            progress.refresh(jobs if ended else running.values())
             for future in ended:
                 worker = busy.pop(future)
                 if future not in running:

@@ -38,10 +38,10 @@ class ThisProcess:
         from repro.models.devices import using_threads
 
         outcomes, cache = dict.fromkeys(jobs, Outcome.BUSY), WorkerCache()
+        refresh = partial(progress.refresh, jobs)  # all of them, because another launcher may be at work
         with using_threads(self.threads):
             for wait in (False, True):
                 for job in [job for job in jobs if outcomes[job] is Outcome.BUSY]:
-                    refresh = partial(progress.refresh, [job])
                     outcomes[job] = attempt(setup, job, wait=wait, on_round=refresh, cache=cache)
                     refresh()
                     if outcomes[job] is Outcome.DONE:

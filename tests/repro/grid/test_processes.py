@@ -100,7 +100,10 @@ def test_two_launchers_share_the_jobs(bench, undisturbed):
     )
     bench.write(strategies=["slow.py:pick", *PAPER_STRATEGIES])
     for process in [bench.start(), bench.start()]:
-        assert "incomplete" not in finish(process)
+        output = finish(process)
+        assert "incomplete" not in output
+        # The time left counts the other launcher's rounds, even while this one is busy with a job.
+        assert output.index("random / repetition 1: round 3") < output.index("pick / repetition 1: round 3")
     assert computed_rounds(bench) == 7 * 3
     bench.write()
     bench.succeeds("run")
