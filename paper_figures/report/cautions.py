@@ -9,11 +9,11 @@ from paper_figures.study import DatasetEntry, RecordedSettings
 
 LARGE_BATCH = 0.2  # of the pool
 LOST_TEXT = {
-    "prompts_shortened": "have a prompt that was shortened to fit the model",
-    "targets_shortened": "have a target that was shortened to fit the model",
-    "prompts_with_unknown_tokens": "have a prompt with characters that the model reads as <unk>",
-    "targets_with_unknown_tokens": "have a target with characters that the model reads as <unk>",
-    "references_beyond_rouge": "have a reference with letters that ROUGE ignores",
+    "prompts_shortened": "a prompt that was shortened to fit the model",
+    "targets_shortened": "a target that was shortened to fit the model",
+    "prompts_with_unknown_tokens": "a prompt with characters that the model reads as <unk>",
+    "targets_with_unknown_tokens": "a target with characters that the model reads as <unk>",
+    "references_beyond_rouge": "a reference with letters that ROUGE ignores",
 }
 
 
@@ -45,7 +45,8 @@ def _of_training(each: TrainingGain) -> Iterator[str]:
 
 
 def _of_data(entry: DatasetEntry, settings: RecordedSettings) -> Iterator[str]:
-    if lost := [f"{entry.text[key]:,} {what}" for key, what in LOST_TEXT.items() if entry.text.get(key)]:
+    counts = ((entry.text.get(key), what) for key, what in LOST_TEXT.items())
+    if lost := [f"{count:,} {'has' if count == 1 else 'have'} {what}" for count, what in counts if count]:
         yield f"Of {entry.text['examples']:,} examples, {listed(lost)}."
     pool = min(settings.pool_size, entry.record.train) if entry.record else settings.pool_size
     batch = settings.analysis_batch if entry.analysis_batch is None else entry.analysis_batch

@@ -93,12 +93,13 @@ def test_lost_text_a_large_first_batch_and_rescoring_reach_the_page(tmp_path):
     path = make(tmp_path, pool_size=300) / "results/study.json"
     study = json.loads(path.read_text())
     study["datasets"][0] |= {
-        "text": {"examples": 1200, **dict.fromkeys(LOST_TEXT, 7)},
+        "text": {"examples": 1200, **dict.fromkeys(LOST_TEXT, 7), "targets_shortened": 1},
         "rescored_from": "chrf",
     }
     path.write_text(json.dumps(study))
     text = page_of(tmp_path).text
     assert "Of 1,200 examples, 7 have a prompt that was shortened" in text
+    assert "1 has a target that was shortened" in text
     assert "7 have a target with characters that the model reads as <unk>" in text
     assert "is 100 of a pool of 300" in text
     assert "rescored with BLEU. Oracle still chose by chrF" in text
