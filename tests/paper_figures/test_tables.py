@@ -2,7 +2,7 @@ import pytest
 
 from paper_figures.draw import draw
 from paper_figures.markup import Column, Table, latex, markdown
-from tests.support.made_up import AWKWARD, NINE, make, read_csv
+from tests.support.made_up import AWKWARD, NINE, RECORD, make, read_csv
 
 
 @pytest.fixture(scope="module")
@@ -38,6 +38,14 @@ def test_the_preparation_record_sets_our_counts_beside_the_paper_s(figures):
     assert (first["sha256"], first["licence"]) == ("ab" * 32, "CC BY 4.0")
     assert "| 19,700,000 clusters |" in (figures / "table1_data.md").read_text()
     assert set(last.values()) == {"gyafc_fr", "", "not prepared"}
+
+
+def test_only_a_stand_in_for_one_of_the_paper_s_corpora_is_marked(tmp_path, monkeypatch):
+    monkeypatch.setitem(RECORD, "upstream", False)
+    draw(make(tmp_path, {"mlqa": NINE["mlqa"], "mine": ("Mine", "summarization", "rouge_l")}), ["table1"])
+    rows = (tmp_path / "figures/table1_data.md").read_text().splitlines()[4:]
+    marked = {row.split(" | ")[0]: "(not the upstream release)" in row for row in rows}
+    assert marked == {"| MLQA": True, "| Mine": False}
 
 
 @pytest.mark.parametrize("stem", ["table1", "table1_data", "table2"])
