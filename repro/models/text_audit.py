@@ -94,12 +94,18 @@ def audit_text(
 
 
 def report_audit(title: str, counts: dict[str, int], limit: int) -> None:
-    sentences = {
-        "prompts_shortened": f"prompts are shortened to {limit} tokens",
-        "targets_shortened": f"targets are shortened to {limit} tokens",
-        "prompts_with_unknown_tokens": "prompts hold characters that the model reads as <unk>",
-        "targets_with_unknown_tokens": "targets hold characters that the model reads as <unk>",
-        "references_beyond_rouge": "references hold letters that ROUGE ignores (it keeps a-z and 0-9)",
+    shortened, unknown = f"shortened to {limit} tokens", "with characters that the model reads as <unk>"
+    kinds = {
+        "prompts_shortened": ("prompt", shortened),
+        "targets_shortened": ("target", shortened),
+        "prompts_with_unknown_tokens": ("prompt", unknown),
+        "targets_with_unknown_tokens": ("target", unknown),
+        "references_beyond_rouge": ("reference", "with letters that ROUGE ignores (it keeps a-z and 0-9)"),
     }
-    if found := [f"{counts[key]:,} {sentence}" for key, sentence in sentences.items() if counts.get(key)]:
+    found = [
+        f"{count:,} {noun}{'' if count == 1 else 's'} {loss}"
+        for key, (noun, loss) in kinds.items()
+        if (count := counts.get(key))
+    ]
+    if found:
         log.warning("%s, of %s examples: %s", title, f"{counts['examples']:,}", "; ".join(found))

@@ -237,8 +237,8 @@ def test_text_that_the_model_or_rouge_cannot_see_is_counted(bench):
         file.write(json.dumps({"id": "x", "input": "cat " * 600, "target": "東京"}) + "\n")
     bench.write(pool_size=100)
     output = bench.succeeds("data")
-    assert "1 prompts are shortened to 512 tokens; 1 targets hold characters" in output
-    assert "1 references hold letters that ROUGE ignores" in output
+    assert "1 prompt shortened to 512 tokens; 1 target with characters" in output
+    assert "1 reference with letters that ROUGE ignores" in output
 
 
 def test_the_library_runs_a_study_and_reads_its_scores(finished):
