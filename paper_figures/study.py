@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, field_validator
 
 from paper_figures.errors import ResultsError
-from paper_figures.names import metric_title
+from paper_figures.names import PAPER_TASKS, metric_title
 
 FORMAT = 1
 MARGIN = 0.2  # the smallest gain that matters, as a share of random's gain over zero-shot
@@ -68,6 +68,11 @@ class DatasetEntry(BaseModel):
     formality_classifier: dict[str, object] = {}
     analysis_batch: int | None = None  # as it was used: the default shrinks to fit a small pool
     rescored_from: str | None = None  # the metric that the study was run with
+
+    @property
+    def stand_in(self) -> bool:
+        """One of the paper's corpora, but not its upstream release. Any other table may be its authors'."""
+        return self.name in PAPER_TASKS and self.record is not None and not self.record.upstream
 
     @property
     def rescoring(self) -> str:

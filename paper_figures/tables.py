@@ -4,7 +4,7 @@ import pandas as pd
 
 from paper_figures.errors import MissingResultsError
 from paper_figures.markup import Column, Table
-from paper_figures.names import NOT_RUN, PAPER_TASKS, metric_title, task_title
+from paper_figures.names import NOT_RUN, metric_title, task_title
 from paper_figures.results import Results
 from paper_figures.stats.curves import progress
 from paper_figures.study import DatasetEntry, RecordedData, RecordedSource
@@ -41,7 +41,7 @@ def preparation(results: Results) -> tuple[Table, pd.DataFrame]:
             rows.append([entry.title, NOT_PREPARED, *[""] * 5])
             numbers.append({"dataset": entry.name, "status": NOT_PREPARED})
         else:
-            rows.append([entry.title, *_record_cells(entry.name, entry.record)])
+            rows.append([entry.title, *_record_cells(entry.record, entry.stand_in)])
             numbers.append({"dataset": entry.name, **_record_values(entry.record), "status": "prepared"})
     table = Table("Table 1, continued", results.caption("How each dataset was prepared."), columns, rows)
     return table, pd.DataFrame(numbers, columns=RECORD_COLUMNS.split(), dtype=object)
@@ -75,9 +75,9 @@ def _entries(results: Results) -> list[DatasetEntry]:
     return [entries[dataset.name] for dataset in results.by_task if dataset.name in entries]
 
 
-def _record_cells(dataset: str, record: RecordedData) -> list[str]:
+def _record_cells(record: RecordedData, stand_in: bool) -> list[str]:
     sources = [_source_cell(source, record.upstream) for source in record.sources]
-    if dataset in PAPER_TASKS and not record.upstream:  # any other table may well be its authors' release
+    if stand_in:
         sources.append("(not the upstream release)")
     return [
         "\n".join(sources),

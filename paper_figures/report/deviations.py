@@ -72,7 +72,7 @@ def _of_data(entry: DatasetEntry, study: RecordedStudy) -> list[str]:
     record, notes = entry.record, []
     if record is None:
         return ["not prepared"]
-    if entry.name in PAPER_DATASETS and not record.upstream:
+    if entry.stand_in:
         notes.append(f"only {', '.join(source.name for source in record.sources)}, split by us")
     if record.pairs_from == "unfiltered":
         notes.append("without the BERTScore filter")
