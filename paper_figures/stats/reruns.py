@@ -49,8 +49,6 @@ class Comparison:
         """The tolerance is less than what training gained."""
         return replace(self, rerun=self.untrained).is_outside
 
-    is_telling = detects_training  # its name in al4nlg 0.1
-
 
 def compare_runs(rerun: Results, record: Results) -> list[Comparison]:
     """Each strategy's final score and its mean over the rounds, on the repetitions that both have run."""

@@ -13,8 +13,6 @@ from typing import Any
 
 from data_prep.paths import home_expanded
 from repro.errors import StrategyError, StudyError
-from repro.strategies.parameters import bind_parameters
-from repro.strategies.state import Strategy
 
 
 @dataclass(frozen=True)
@@ -32,10 +30,6 @@ STRATEGY = Role("strategy", ("state", "n"), StrategyError)
 def load_function(name: str, folder: Path, role: Role) -> Callable[..., Any]:
     """Files and modules are looked for in `folder` first."""
     return _load(name, folder, role)[0]
-
-
-def load_custom_strategy(name: str, folder: Path) -> Strategy:
-    return bind_parameters(load_function(name, folder, STRATEGY), name, {})
 
 
 def source_digest(name: str, folder: Path, role: Role = STRATEGY) -> str:
