@@ -3,16 +3,16 @@
 from collections.abc import Collection
 from pathlib import Path
 
+from al4nlg.labeling.curve import Evaluation
+from al4nlg.labeling.picking import BatchRow
+from al4nlg.labeling.selection import Selected, select
+from al4nlg.labeling.session import Session
 from data_prep.errors import DataError
 from data_prep.paths import home_expanded
 from repro.errors import StudyError
 from repro.grid.hardware import Hardware
 from repro.grid.launch import RunSummary, run_study
 from repro.jobs import Part
-from repro.labeling.curve import Evaluation
-from repro.labeling.picking import BatchRow
-from repro.labeling.selection import Selected, select
-from repro.labeling.session import Session
 from repro.metrics.scoring import score
 from repro.store.tables import ScoreRow, read_scores
 from repro.strategies.state import Picks, PoolState

@@ -104,7 +104,7 @@ def test_any_name_gives_a_safe_and_distinct_file_name():
 @pytest.mark.slow
 def test_the_command_line_starts_without_the_heavy_libraries():
     heavy = {"torch", "transformers", "ray", "matplotlib", "pandas", "scipy", "datasets", "sacrebleu"}
-    code = "import sys, al4nlg, repro.cli; print(*sys.modules)"
+    code = "import sys, al4nlg, al4nlg.cli; print(*sys.modules)"
     assert heavy & set(subprocess.check_output([sys.executable, "-c", code], text=True).split()) == set()
 
 

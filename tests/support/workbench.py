@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from click.testing import CliRunner
 
-from repro.cli import main
+from al4nlg.cli import main
 from tests.support.tiny_models import sentences
 
 ROOT = Path(__file__).parents[2]

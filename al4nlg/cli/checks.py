@@ -1,0 +1,173 @@
+"""Before and during a run: `doctor`, `plan`, `rehearse` and `status`."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+import click
+
+from al4nlg.cli import options
+from al4nlg.cli.drawing import draw_and_pin
+from al4nlg.cli.reviewing import verify_hashes
+from data_prep.spec import DatasetSpec
+from repro import jobs as grid
+from repro.checks.disk import download_bytes, format_bytes, format_peak, output_bytes
+from repro.checks.doctor import examine
+from repro.checks.estimate import Estimate, estimate
+from repro.checks.rehearsal import Rehearsal
+from repro.checks.status import job_status, seconds_left
+from repro.errors import SettingsError, StudyError
+from repro.grid.costs import format_duration
+from repro.grid.hardware import Hardware
+from repro.grid.launch import run_study
+from repro.grid.preparation import Preparation
+from repro.jobs import Job, Part, datasets_of
+from repro.models.checkpoints import fetch_checkpoint
+from repro.store.layout import Layout
+from repro.store.records import Store
+from repro.studies.code import check_code
+from repro.study import Study
+
+
+@click.command()
+@options.study
+@options.raw
+@options.hardware
+@options.part
+def doctor(study: Study, out: Path, raw: Path | None, hardware: Hardware, part: Part) -> None:
+    """Check the GPU, data, models, memory and disk, and take one full-size training step."""
+    failed = False
+    for finding in examine(study, Layout(out), raw, hardware, part.of(study)):
+        click.echo(f"{finding.verdict:<5}{finding.topic:<10} {finding.text}")
+        failed |= finding.verdict == "FAIL"
+    if failed:
+        raise StudyError("the study cannot run here as it is: see FAIL above")
+
+
+@click.command()
+@options.study
+@options.raw
+@options.hardware
+@options.part
+def plan(study: Study, out: Path, raw: Path | None, hardware: Hardware, part: Part) -> None:
+    """List the jobs, and estimate hours and disk from a short measurement on this machine."""
+    layout, jobs, device = Layout(out), part.of(study), hardware.local_device()
+    try:
+        hardware.check_fit(study, device)
+    except SettingsError as error:
+        _list_jobs(study, dict.fromkeys(jobs, ""))
+        click.echo(f"Nothing was measured: {error}")
+        return
+    layout.check_writable()
+    specs = datasets_of(study, jobs)
+    estimates = _measure(specs, partial(estimate, Preparation(study, layout, raw, device)), hardware)
+    _list_jobs(study, {job: format_duration(_job_seconds(job, estimates)) for job in jobs})
+    _say_hours(jobs, estimates, hardware)
+    config = fetch_checkpoint(study.locate(study.model), study.revision).config
+    size = output_bytes(study, layout, jobs, config.get("d_model") or config.get("hidden_size"))
+    downloads = format_bytes(download_bytes(specs, layout, raw))
+    click.echo(f"Estimated disk: {format_bytes(size)} in {out}, and {downloads} of corpora to download")
+    if rough := _on_stand_in_text(estimates):
+        click.echo(f"Measured on stand-in text, so rough until `make data` has run: {rough}")
+
+
+@click.command()
+@options.study
+@options.raw
+@options.hardware
+@options.part
+def rehearse(study: Study, out: Path, raw: Path | None, hardware: Hardware, part: Part) -> None:
+    """Take the study from data to figures at toy size, on each dataset's longest inputs.
+
+    It works in OUT/rehearsal, and ends with the peak memory and the hours that the whole study would take.
+    """
+    jobs = part.of(study)
+    check_code(study)
+    with hardware.start(study, jobs=1) as workers:
+        rehearsal = Rehearsal(study, out / "rehearsal", raw, hardware.local_device(), workers.device)
+    toy = rehearsal.layout.out
+    rehearsal.prepare(datasets_of(study, jobs))
+    chosen = Part({job.dataset for job in jobs}, {job.strategy for job in jobs})
+    summary = run_study(rehearsal.toy, toy, raw, hardware, chosen)
+    summary.raise_for_failures()
+    if not summary.done:
+        raise StudyError("nothing was rehearsed, because every corpus is missing")
+    draw_and_pin(toy, ())
+    verify_hashes(toy)
+    jobs = [job for job in jobs if job.dataset not in summary.unavailable]
+    estimates = _measure(datasets_of(study, jobs), rehearsal.estimate, hardware)
+    click.echo(f"\nThe rehearsal passed: {summary.done} jobs are in {toy}. Their scores mean nothing.")
+    if summary.unavailable:
+        missing = ", ".join(summary.unavailable)
+        click.echo(f"Left out of the rehearsal and the time, because the corpus is missing: {missing}")
+    if rough := _on_stand_in_text(estimates):
+        click.echo(f"Timed on stand-in text, because the paraphrase filter was stopped early: {rough}")
+    click.echo(f"Peak memory of one process: {format_peak(rehearsal.peak())}")
+    _say_hours(jobs, estimates, hardware)
+
+
+@click.command()
+@options.study
+@options.part
+def status(study: Study, out: Path, part: Part) -> None:
+    """Show what is done, running and failed, and the time left."""
+    store = Store(Layout(out), study)
+    statuses = [job_status(store, job) for job in part.of(study)]
+    counts, rounds = Counter(each.state for each in statuses), len(study.schedule)
+    states = ", ".join(f"{counts[state]} {state}" for state in ("done", "running", "failed", "waiting"))
+    finished = sum(len(each.round_seconds) for each in statuses)
+    click.echo(f"{study.name} in {out}: {states}; {finished:,} of {len(statuses) * rounds:,} rounds")
+    for each in statuses:
+        if each.state == "running":
+            click.echo(f"running  {each.job}: {len(each.round_seconds)} of {rounds} rounds")
+        elif each.state == "failed":
+            click.echo(
+                f"failed   {each.job}: {store.layout.failure_reason(each.job)} ({store.layout.log(each.job)})"
+            )
+    if absent := [spec.name for spec in study.datasets if not store.layout.is_prepared(spec.name)]:
+        click.echo(f"Not prepared, so left out of the time: {', '.join(absent)}")
+    for path in store.damaged():
+        click.echo(f"damaged  {path}: the next run computes it again")
+    if left := seconds_left(store, [each for each in statuses if each.job.dataset not in absent]):
+        workers = max(1, counts["running"])
+        click.echo(f"Time left: about {format_duration(left / workers)} with {workers} running at once")
+
+
+COMMANDS = (doctor, plan, rehearse, status)
+
+
+def _measure(
+    specs: Sequence[DatasetSpec], measure: Callable[[DatasetSpec], Estimate], hardware: Hardware
+) -> dict[str, Estimate]:
+    from repro.models.devices import using_threads
+
+    with using_threads(hardware.threads_for(hardware.workers_on(hardware.local_device()))):
+        return {spec.name: measure(spec) for spec in specs}
+
+
+def _on_stand_in_text(estimates: dict[str, Estimate]) -> str:
+    return ", ".join(name for name, each in estimates.items() if not each.on_real_data)
+
+
+def _job_seconds(job: Job, estimates: dict[str, Estimate]) -> float:
+    return sum(estimates[job.dataset].workload.round_seconds(job.strategy))
+
+
+def _say_hours(jobs: Sequence[Job], estimates: dict[str, Estimate], hardware: Hardware) -> None:
+    seconds = [_job_seconds(job, estimates) for job in jobs]
+    total = sum(seconds) + sum(each.workload.shared_seconds() for each in estimates.values())
+    machine, workers = estimates[jobs[0].dataset].hardware, hardware.workers_on(hardware.local_device())
+    click.echo(
+        f"Estimated time: {format_duration(total)} on one worker ({machine}), without preparing the data"
+    )
+    if workers > 1:
+        click.echo(f"With {workers} workers: {format_duration(max(total / workers, *seconds))}")
+
+
+def _list_jobs(study: Study, times: dict[Job, str]) -> None:
+    width = max(len(str(job)) for job in times)
+    for index, job in enumerate(grid.plan(study)):
+        if job in times:
+            click.echo(f"{index:>4}  {job!s:<{width}}  {times[job]:>9}".rstrip())
+    click.echo(f"{len(times)} jobs, {len(times) * len(study.schedule):,} rounds")

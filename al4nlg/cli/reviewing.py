@@ -1,0 +1,144 @@
+"""Checking results and passing them on: `verify`, `spot-check` and `export`."""
+
+import math
+import random
+from collections.abc import Sequence
+from dataclasses import astuple
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from al4nlg.cli import options
+from repro.checks.reruns import accept_rerun, accept_round, require_same_experiment
+from repro.errors import SettingsError
+from repro.grid.hardware import Hardware
+from repro.jobs import Job, Part
+from repro.store import checksums
+from repro.store.export import export as export_folder
+from repro.store.layout import Layout
+from repro.study import Study
+
+if TYPE_CHECKING:
+    from paper_figures.stats.reruns import Comparison
+
+
+@click.command()
+@click.argument("out", type=options.UserPath())
+@click.option("--against", type=options.FOLDER, help="Also compare the scores with this recorded run's.")
+@click.option(
+    "--optional",
+    metavar="FOLDER",
+    multiple=True,
+    help="Files in this folder of OUT may be absent, and its images drawn by other library versions.",
+)
+def verify(out: Path, against: Path | None, optional: Sequence[str]) -> None:
+    """Check the files in OUT against its checksums.txt."""
+    verify_hashes(out, optional)
+    if against:
+        _verify_rerun(out, against)
+
+
+@click.command()
+@options.study
+@click.option("--against", type=options.FOLDER, help="The recorded run.  [default: the output folder]")
+@click.option("--round", "number", type=options.COUNT, help="Only this round, from 1.")
+@options.part
+@options.raw
+@options.device
+@click.option("--threads", type=options.COUNT, help="CPU threads. Scores can depend on their number.")
+def spot_check(
+    study: Study,
+    out: Path,
+    against: Path | None,
+    number: int | None,
+    part: Part,
+    raw: Path | None,
+    device: str | None,
+    threads: int | None = None,
+) -> None:
+    """Fine-tune one recorded round again from its recorded picks, and compare the score.
+
+    The round is drawn at random from those that the options leave, and if possible from those in which
+    training gained more than the tolerance.
+    """
+    from paper_figures.results import read_results
+    from paper_figures.stats.reruns import compare_round
+    from repro.checks.spot_check import rerun_round
+    from repro.models.devices import resolve_device, using_threads
+
+    folder, jobs = against or out, set(part.of(study))
+    record = read_results(folder)
+    rows = record.scores[["dataset", "strategy", "repetition", "round"]].itertuples(index=False)
+    rounds = [(Job(*run), n) for *run, n in rows if n and number in (None, n) and Job(*run) in jobs]
+    if not rounds:
+        raise SettingsError(f"{folder} has no such round")
+    random.Random().shuffle(rounds)
+    clear = (
+        (job, n) for job, n in rounds if compare_round(record, astuple(job), n, math.nan).detects_training
+    )
+    job, number = next(clear, rounds[0])
+    click.echo(f"Checking {job}, round {number}, of {folder}")
+    with using_threads(Hardware(threads=threads).threads_for(1)):
+        score = rerun_round(study, Layout(out), raw, resolve_device(device), Layout(folder), job, number)
+    comparison = compare_round(record, astuple(job), number, score)
+    click.echo(_table([comparison]))
+    accept_round(comparison)
+
+
+@click.command()
+@click.argument("out", type=options.FOLDER)
+@click.argument("target", type=options.UserPath(file_okay=False))
+@click.option(
+    "--with-records", is_flag=True, help="Add the records without outputs, so that a run can go on."
+)
+def export(out: Path, target: Path, with_records: bool) -> None:
+    """Copy the tables, settings and kept ids of OUT, which quote no dataset, to the new folder TARGET."""
+    click.echo(
+        f"{export_folder(Layout(out), Layout(target), with_records=with_records)} files are in {target}"
+    )
+
+
+COMMANDS = (verify, spot_check, export)
+
+
+def verify_hashes(out: Path, optional: Sequence[str] = ()) -> None:
+    found = checksums.verify(Layout(out), optional)
+    whole = "" if found.absent or found.other_images else "all "
+    absent = f"; {found.absent} more are not drawn or downloaded" if found.absent else ""
+    click.echo(f"Verified: {whole}{found.matching} files match {Layout(out).checksums}{absent}")
+    if found.other_images:
+        click.echo(
+            f"Only image bytes differ, in {found.other_images} files that other library versions drew. "
+            "Their numbers match: the CSVs are the portable check."
+        )
+
+
+def _verify_rerun(out: Path, against: Path) -> None:
+    from paper_figures.results import read_results
+    from paper_figures.stats.reruns import compare_runs
+
+    rerun, record = read_results(out), read_results(against)
+    require_same_experiment(out, against, set(rerun.scores["dataset"]) & set(record.scores["dataset"]))
+    if comparisons := compare_runs(rerun, record):
+        click.echo(_table(comparisons))
+    click.echo(accept_rerun(out, against, comparisons))
+
+
+def _table(comparisons: Sequence["Comparison"]) -> str:
+    rows: list[tuple[str, ...]] = [("", "zero-shot", "recorded", "rerun", "tolerance", "")]
+    for each in comparisons:
+        numbers = (each.untrained, each.recorded, each.rerun, each.tolerance)
+        cells = ("-" if math.isnan(number) else f"{number:.3f}" for number in numbers)
+        rows.append((f"{each.dataset} / {each.strategy}, {each.measure}", *cells, _verdict(each)))
+    width = max(len(row[0]) for row in rows)
+    lines = (f"{name:<{width}}{''.join(f'{n:>11}' for n in numbers)}  {end}" for name, *numbers, end in rows)
+    return "\n".join(line.rstrip() for line in lines)
+
+
+def _verdict(comparison: "Comparison") -> str:
+    if comparison.is_wrong:
+        return "NOT TRAINED" if comparison.is_untrained else "TOO FAR"
+    if comparison.is_equal:
+        return "equal"
+    return "no spread to judge by" if math.isnan(comparison.tolerance) else "within the tolerance"

@@ -1,0 +1,75 @@
+"""The stages from raw data to verified figures, as separate commands and as one."""
+
+from pathlib import Path
+
+import click
+
+from al4nlg.cli import options
+from al4nlg.cli.drawing import draw_and_pin
+from al4nlg.cli.reviewing import verify_hashes
+from repro.errors import StudyError
+from repro.grid.hardware import Hardware
+from repro.grid.launch import RunSummary, run_study
+from repro.grid.preparation import Preparation
+from repro.jobs import Part, datasets_of
+from repro.store.layout import Layout
+from repro.studies.code import check_code
+from repro.study import Study
+
+
+@click.command()
+@options.study
+@options.raw
+@options.hardware
+@options.part
+def reproduce(study: Study, out: Path, raw: Path | None, hardware: Hardware, part: Part) -> None:
+    """Prepare the data, run the study, draw every figure and verify."""
+    from paper_figures.summary import score_summary
+
+    summary = run_study(study, out, raw, hardware, part)
+    if summary.done:
+        click.echo(f"\n{score_summary(out)}\n")
+        with Layout(out).lock("tables"):  # no other launcher replaces them halfway
+            draw_and_pin(out, ())
+            verify_hashes(out)
+    _conclude(summary)
+
+
+@click.command()
+@options.study
+@options.raw
+@options.device
+@options.part
+def data(study: Study, out: Path, raw: Path | None, device: str | None, part: Part) -> None:
+    """Fetch the models and prepare the datasets, so that `run` needs no network."""
+    from repro.models.devices import resolve_device
+
+    check_code(study)
+    specs = datasets_of(study, part.of(study))
+    prepared = Preparation(study, Layout(out), raw, resolve_device(device)).run(specs)
+    click.echo(f"{len(prepared.notes)} of {len(specs)} datasets are ready in {out / 'data'}")
+    if prepared.failed_downloads:
+        raise StudyError("\n".join(prepared.failed_downloads.values()))
+
+
+@click.command()
+@options.study
+@options.raw
+@options.hardware
+@options.part
+def run(study: Study, out: Path, raw: Path | None, hardware: Hardware, part: Part) -> None:
+    """Run the rounds that are still missing, and write the tables."""
+    summary = run_study(study, out, raw, hardware, part)
+    click.echo(f"The tables are in {Layout(out).results}")
+    _conclude(summary)
+
+
+COMMANDS = (reproduce, data, run)
+
+
+def _conclude(summary: RunSummary) -> None:
+    if summary.done < summary.jobs:
+        missing = ", ".join(summary.unavailable)
+        lacking = f" These corpora must be requested first: {missing}." if missing else ""
+        click.echo(f"The result is incomplete: {summary.done} of {summary.jobs} jobs are done.{lacking}")
+    summary.raise_for_failures()

@@ -1,0 +1,92 @@
+"""A model folder: what Transformers reads, and beside it all that `predict` needs."""
+
+import shutil
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ValidationError
+
+from al4nlg.labeling.model import LazyLearner
+from data_prep.tables.columns import Names
+from repro.errors import SettingsError
+from repro.models.learner import Learner
+from repro.study import TRAINING_KEYS
+
+RECIPE = "al4nlg.json"
+_UNFINISHED = ".unfinished"  # while this folder exists, whatever stands beside it is from a save that failed
+_RELEASED_SCRATCH = "." + "[a-z0-9_]" * 8  # what an interrupted save of the first release left behind
+
+
+class Recipe(BaseModel):
+    format: Literal[1] = 1
+    task: str
+    prompt: str
+    metric: str
+    language: str | None
+    clean_up_spaces: bool
+    columns: dict[str, list[str]]
+    max_input_tokens: int
+    max_new_tokens: int
+    trained: dict[str, Any]  # for the record: the base model, the number of labels and the training settings
+
+
+def recipe_of(model: LazyLearner, names: Names, labels: int) -> Recipe:
+    task, study = model.task, model.study
+    base = {"model": study.model, "revision": model.checkpoint.revision, "labels": labels}
+    return Recipe(
+        task=task.name,
+        prompt=task.template,
+        metric=task.metric,
+        language=task.language,
+        clean_up_spaces=task.clean_up_spaces,
+        columns={ours: list(theirs) for ours, theirs in names.items() if ours != "target"},
+        max_input_tokens=study.max_input_tokens,
+        max_new_tokens=task.max_new_tokens,
+        trained=base | study.model_dump(include={"seed", *TRAINING_KEYS}),
+    )
+
+
+def check_model_folder(folder: Path) -> None:
+    leftovers = set(filter(Path.is_dir, folder.glob(_RELEASED_SCRATCH)))
+    is_free = not folder.exists() or (folder.is_dir() and set(folder.iterdir()) <= leftovers)
+    if not (is_free or (folder / _UNFINISHED).is_dir()):
+        raise SettingsError(f"{folder} already exists: give the model a new or empty folder")
+    folder.mkdir(parents=True, exist_ok=True)
+
+
+def save_model(learner: Learner, recipe: Recipe, folder: Path) -> None:
+    """Files are moved in one by one, because the folder may be a mount point, which cannot be replaced."""
+    save, scratch = learner.save, folder / _UNFINISHED  # a lazy learner trains here, before any file is made
+    check_model_folder(folder)
+    shutil.rmtree(scratch, ignore_errors=True)
+    try:
+        scratch.mkdir()
+        save(scratch)
+        (scratch / RECIPE).write_text(recipe.model_dump_json(indent=2) + "\n", "utf-8")
+    except BaseException as error:
+        shutil.rmtree(scratch, ignore_errors=True)
+        if any(folder.glob("[!.]*")):  # of an earlier save that failed
+            scratch.mkdir(exist_ok=True)
+        if isinstance(error, OSError) and error.errno:
+            error.filename = str(folder)
+        raise
+    for path in list(scratch.iterdir()):
+        path.replace(folder / path.name)
+    scratch.rmdir()
+
+
+def read_recipe(folder: Path) -> Recipe | None:
+    if (folder / _UNFINISHED).exists():
+        raise SettingsError(f"{folder} was not saved completely: run the command that saved it again")
+    try:
+        return Recipe.model_validate_json((folder / RECIPE).read_text("utf-8-sig", "replace"))
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except ValidationError as error:
+        fault = error.errors()[0]
+        if fault["loc"] == ("format",):
+            raise SettingsError(f"{folder} was saved by a newer al4nlg: upgrade to use it") from None
+        where = "".join(f"{part}: " for part in fault["loc"][:1])
+        raise SettingsError(
+            f"{folder / RECIPE} is damaged ({where}{fault['msg']}): restore it, or delete it and pass --task"
+        ) from None

@@ -1,0 +1,219 @@
+"""Real labeling in one object, which keeps the model loaded. The commands are thin calls of it."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from al4nlg.labeling.curve import Evaluation
+from al4nlg.labeling.curve_files import write_curve
+from al4nlg.labeling.evaluation import measure_curve
+from al4nlg.labeling.ledger import Ledger
+from al4nlg.labeling.model import LazyLearner
+from al4nlg.labeling.picking import BatchRow, Picker
+from al4nlg.labeling.prediction import Prediction
+from al4nlg.labeling.saved import RECIPE, check_model_folder, read_recipe, recipe_of, save_model
+from al4nlg.labeling.sheets import check_sheet, write_batch
+from al4nlg.labeling.sources import Rows
+from al4nlg.labeling.writing import check_writable
+from data_prep.errors import DataError
+from data_prep.examples import Example
+from data_prep.paths import home_expanded
+from data_prep.tables.columns import Columns
+from data_prep.tasks import make_task
+from repro.errors import SettingsError
+from repro.studies.variants import Entry
+from repro.study import Study, make_study
+
+DEFAULT_MODEL = "google/flan-t5-small"
+
+
+class Session:
+    """Ask for a batch, hand back its labels, and evaluate, use or save the model. See docs/labeling.md.
+
+    `pool` holds the rows to choose from, and `settings` are keys of a study file, such as `learning_rate`.
+    """
+
+    def __init__(
+        self,
+        pool: Rows | None = None,
+        *,
+        task: str | None = None,
+        prompt: str | None = None,
+        model: str | Path = DEFAULT_MODEL,
+        labeled: Rows = (),
+        columns: Columns | None = None,
+        metric: str | None = None,
+        max_new_tokens: int | None = None,
+        language: str | None = None,
+        clean_up_spaces: bool = True,
+        device: str | None = None,
+        progress: bool = True,
+        **settings: Any,
+    ) -> None:
+        self._settings = {**settings, "model": str(model)}
+        study = self._study_of("random", 1)
+        if study.num_beams > 1:
+            raise SettingsError("num_beams is for studies only: labeling decodes greedily")
+        if max_new_tokens is not None:
+            _check_count("max_new_tokens", max_new_tokens, 1)
+        try:
+            self.task = make_task(
+                task, prompt=prompt or None, metric=metric, max_new_tokens=max_new_tokens, language=language,
+                clean_up_spaces=clean_up_spaces,
+            )  # fmt: skip
+        except DataError as error:
+            if prompt:
+                raise
+            raise SettingsError(str(error)) from None
+        self._model = LazyLearner(study, self.task, device, progress=progress)
+        self._picker, self._progress = Picker(self._model), progress
+        self._ledger = Ledger(pool, self.task, columns or {})
+        self.label(labeled)
+
+    @classmethod
+    def load(cls, folder: str | Path, **changes: Any) -> "Session":
+        """A session whose base model is a saved one, with its prompt, columns and limits."""
+        recipe = read_recipe(home_expanded(folder))
+        if recipe is None and not {"task", "prompt"} & changes.keys():
+            problem = f"has no {RECIPE}" if home_expanded(folder).is_dir() else "is not a folder"
+            raise SettingsError(
+                f"{folder} {problem}. For a model that `train` did not save, pass --task or --prompt"
+            )
+        saved = recipe.model_dump(exclude={"format", "trained"}) if recipe else {}
+        if {"task", "prompt"} & changes.keys():  # the saved columns belong to the saved prompt
+            saved = {key: saved[key] for key in saved.keys() - {"task", "prompt", "columns"}}
+        columns = {**saved.get("columns", {}), **(changes.get("columns") or {})}
+        settings: dict[str, Any] = saved | changes | {"columns": columns}
+        return cls(model=folder, **settings)
+
+    @property
+    def labeled(self) -> list[Example]:
+        """The rows that are trained on."""
+        return self._ledger.state.labeled
+
+    @property
+    def held_out(self) -> list[Example]:
+        return self._ledger.state.held_out
+
+    @property
+    def unlabeled(self) -> list[Example]:
+        return self._ledger.state.unlabeled
+
+    @property
+    def summary(self) -> str:
+        state = self._ledger.state
+        waiting = sum(not example.references for example in state.held_out)
+        counts = {
+            "labeled": len(state.labeled),
+            "held out" + f" ({waiting} of them with no label yet)" * bool(waiting): len(state.held_out),
+            "unusable": len(state.unusable),
+            "unlabeled": len(state.unlabeled),
+        }
+        return "Rows: " + (", ".join(f"{n:,} {kind}" for kind, n in counts.items() if n) or "none") + "."
+
+    def select(
+        self,
+        n: int,
+        strategy: Entry = "random",
+        *,
+        holdout: int = 0,
+        drafts: bool = False,
+        output: str | Path | None = None,
+    ) -> list[BatchRow]:
+        """Draw `holdout` test rows uniformly, and let the strategy pick n more rows, best first.
+
+        `output` is a sheet to write them to, or a .json file of tasks for Label Studio.
+        """
+        _check_count("holdout", holdout, 0)
+        _check_count("n", n, 0 if holdout else 1)
+        study, state = self._study_of(strategy, max(n, 1)), self._ledger.state
+        if self._ledger.pool.sheet is None:
+            raise SettingsError("this session has no pool to select from: pass one as its first argument")
+        if output:
+            check_sheet(home_expanded(output), state)
+        batch = self._picker.batch(state, study, n, holdout, drafts=drafts)
+        if output:
+            write_batch(home_expanded(output), self.task, state, batch)
+        self._ledger.offer(batch)
+        return [row for _, row in batch]
+
+    def label(self, labels: Rows | Mapping[Any, Any], *, leave_out: Sequence[str | Path] = ()) -> None:
+        """Take labels: a dict from id to text, a DataFrame or dicts with a `target`, or files and folders.
+
+        Files of a folder that are in `leave_out` are not read.
+        """
+        self._ledger.add(labels, [home_expanded(path) for path in leave_out])
+
+    def write_labels(self, path: str | Path) -> None:
+        """Write all labels and marks to a .jsonl file, which a later session takes as `labeled`."""
+        self._ledger.write(home_expanded(path))
+
+    def evaluate(
+        self, test: Rows | None = None, *, out: str | Path | None = None, points: int = 4
+    ) -> Evaluation:
+        """Score the untouched model, and then models trained on 1/8, 1/4, 1/2 and all of the labels.
+
+        The test rows are those of `test`, or else the held-out ones. `out` gets curve.csv and curve.png.
+        """
+        _check_count("points", points, 2)
+        labeled, rows = self._ledger.split(test)
+        _check_labels(labeled, "evaluate")
+        if out:
+            check_writable(home_expanded(out) / "curve.csv", self._ledger.state.files)
+        evaluation = measure_curve(self._model, labeled, rows, points)
+        if out:
+            write_curve(home_expanded(out), evaluation)
+        return evaluation
+
+    def predict(self, rows: Rows) -> list[str]:
+        """The output for each row, from the model that is fine-tuned on all labels so far."""
+        return self._prediction().texts(rows)
+
+    def predict_file(self, file: str | Path | Sequence[str | Path], output: str | Path) -> int:
+        """Write the file's rows with a column `output`, a thousand at a time, and return their number."""
+        files = [home_expanded(path) for path in ([file] if isinstance(file, str | Path) else file)]
+        check_writable(home_expanded(output), [*files, *self._ledger.state.files])
+        return self._prediction().write(files, home_expanded(output), progress=self._progress)
+
+    def check_save(self, folder: str | Path) -> None:
+        """Raise the error that `save` would, before any time is spent on the model."""
+        _check_labels(self.labeled, "save")
+        check_model_folder(home_expanded(folder))
+
+    def save(self, folder: str | Path) -> None:
+        """Save the model, fine-tuned on all labels so far, with its prompt, columns and limits."""
+        self.check_save(folder)
+        self._model.audit("The labeled rows", self.labeled)
+        self._model.train(self.labeled)
+        save_model(
+            self._model.learner,
+            recipe_of(self._model, self._ledger.names, len(self.labeled)),
+            home_expanded(folder),
+        )
+
+    def _study_of(self, strategy: Entry, n: int) -> Study:
+        """Settings are checked as those of a study of one round."""
+        keys = {
+            "name": "labeling",
+            "strategies": [strategy],
+            "schedule": [n],
+            "pool_size": n,
+            "analysis_batch": 0,
+        }
+        return make_study(self._settings | keys, Path.cwd(), origin="settings")
+
+    def _prediction(self) -> Prediction:
+        self._model.train(self.labeled)
+        return Prediction(self._model, self._ledger.names)
+
+
+def _check_count(name: str, value: object, least: int) -> None:
+    if not isinstance(value, int) or isinstance(value, bool) or value < least:
+        raise SettingsError(f"{name} must be a whole number of at least {least}, not {value!r}")
+
+
+def _check_labels(labeled: Sequence[Example], verb: str) -> None:
+    if not labeled:
+        raise SettingsError(
+            f"there is no model to {verb}, because no row has a label yet, apart from any test rows"
+        )

@@ -1,0 +1,135 @@
+"""Writing rows in the formats that we read, without replacing anybody's work."""
+
+import json
+import math
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from al4nlg.labeling.workbook_writer import write_workbook
+from data_prep.atomic import replacing, write_text
+from data_prep.csv_writing import write_delimited
+from data_prep.errors import DataError
+from data_prep.fetch.cache import cache_folder
+from data_prep.hashing import sha256_of, text_sha256
+from data_prep.tables.cells import as_text
+from data_prep.tables.text_files import format_of, uncompressed
+
+FORMATS = (".csv", ".tsv", ".xlsx", ".jsonl", ".ndjson", ".json", ".parquet")
+
+Cells = Iterable[Sequence[object]]
+Recognizer = Callable[[Path], bool]  # tells from a file alone that nobody has worked on it
+
+
+def check_writable(path: Path, inputs: Sequence[Path]) -> None:
+    try:
+        exists = path.exists()
+        if any(path.resolve() == f.resolve() or (exists and f.exists() and path.samefile(f)) for f in inputs):
+            raise DataError(f"{path} is also an input; give the new file another name")
+        if exists and not (path.is_file() and os.access(path, os.W_OK)):
+            cause = "read-only" if path.is_file() else "not a file"
+            raise DataError(f"{path} cannot be written: it is {cause}")
+        tempfile.TemporaryFile(dir=next(f for f in path.absolute().parents if os.path.lexists(f))).close()
+    except OSError as error:
+        raise DataError(f"{path} cannot be written: {error.strerror}") from None
+
+
+def is_replaceable(path: Path, recognize: Recognizer | None = None) -> bool:
+    """Whether the file is missing, empty, or byte for byte what we last wrote there.
+
+    `recognize` decides if the cache has no receipt for the path, as in a new container.
+    """
+    if not path.exists() or not path.stat().st_size:
+        return True
+    try:
+        written = _receipt(path).read_bytes()
+    except OSError:
+        return recognize is not None and recognize(path)
+    return written == sha256_of(path).encode()
+
+
+def not_overwritten(path: Path, contents: str = "it may hold somebody's work") -> DataError:
+    return DataError(f"{path} will not be overwritten: {contents}; give the new file another name")
+
+
+@contextmanager
+def writing(path: Path, recognize: Recognizer | None = None) -> Iterator[Path]:
+    """Yield a scratch file that becomes `path`. A later run may replace it for as long as it is unchanged."""
+    with replacing(path) as scratch:
+        yield scratch
+        if not is_replaceable(path, recognize):  # somebody may have typed in it meanwhile
+            raise not_overwritten(path)
+        digest = sha256_of(scratch)
+    with suppress(OSError):  # the cache may be read-only
+        write_text(_receipt(path), digest)
+
+
+def write_rows(path: Path, header: Sequence[str], rows: Cells) -> None:
+    """The text formats are written as the rows come. The last column is the one that people read."""
+    with writing(path) as scratch:
+        if uncompressed(path) == path:
+            write_cells(scratch, format_of(path), header, rows)
+            return
+        from fsspec.compression import compr
+        from fsspec.utils import infer_compression
+
+        compress = compr[infer_compression(path.name.lower())]
+        member = {"filename": uncompressed(path).name} if path.suffix.lower() == ".zip" else {}
+        with tempfile.NamedTemporaryFile(dir=scratch.parent, prefix=".") as plain:
+            write_cells(Path(plain.name), format_of(path), header, rows)
+            with scratch.open("wb") as file, compress(file, mode="w", **member) as packed:
+                shutil.copyfileobj(plain, packed)
+
+
+def write_json(path: Path, records: Iterable[dict[str, Any]], *, as_list: bool) -> None:
+    # JSON can hold half a character, which goes back to being the escape that it was.
+    with path.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
+        file.write("[\n" * as_list)
+        for number, record in enumerate(records):
+            file.write(("," * as_list + "\n") * bool(number))
+            file.write(json.dumps(record, ensure_ascii=False, default=as_text))
+        file.write("\n" + "]\n" * as_list)
+
+
+def write_cells(path: Path, suffix: str, header: Sequence[str], rows: Cells) -> None:
+    keys = [f"{title} (column {x + 1})" if title in header[:x] else title for x, title in enumerate(header)]
+    if suffix in (".csv", ".tsv"):
+        write_delimited(path, _below(header, rows), "\t" if suffix == ".tsv" else ",")
+    elif suffix == ".xlsx":
+        write_workbook(path, list(_below(header, rows)), len(header) - 1, title="rows")
+    elif suffix == ".parquet":
+        _write_parquet(path, keys, list(rows))
+    else:
+        records = (dict(zip(keys, map(_finite, row), strict=True)) for row in rows)
+        write_json(path, records, as_list=suffix == ".json")
+
+
+def _write_parquet(path: Path, keys: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    import pyarrow.parquet
+
+    def column(values: Sequence[object]) -> Any:
+        try:
+            return pyarrow.array(values)
+        except (pyarrow.ArrowException, OverflowError, UnicodeError):  # it mixes types
+            return pyarrow.array([None if value is None else as_text(value) for value in values])
+
+    columns = {key: column([row[x] for row in rows]) for x, key in enumerate(keys)}
+    pyarrow.parquet.write_table(pyarrow.table(columns), path)
+
+
+def _below(header: Sequence[str], rows: Cells) -> Iterator[Sequence[object]]:
+    yield header
+    for row in rows:
+        yield [*map(_finite, row)]
+
+
+def _finite(value: object) -> object:
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _receipt(path: Path) -> Path:
+    return cache_folder() / "written-1" / text_sha256(ascii(str(path.resolve())))
