@@ -10,10 +10,10 @@ from al4nlg.labeling.session import Session
 from data_prep.errors import DataError
 from data_prep.paths import home_expanded
 from repro.errors import StudyError
-from repro.grid.hardware import Hardware
-from repro.grid.launch import RunSummary, run_study
 from repro.jobs import Part
 from repro.metrics.scoring import score
+from repro.run.hardware import Hardware
+from repro.run.launch import RunSummary, run_study
 from repro.store.tables import ScoreRow, read_scores
 from repro.strategies.state import Picks, PoolState
 from repro.studies.variants import Entry, read_entry

@@ -8,10 +8,10 @@ from typing import Any, get_args
 import click
 
 from data_prep.paths import home_expanded
-from repro.grid.hardware import Hardware
 from repro.jobs import Part
 from repro.models.engines import ENGINES
 from repro.models.learner import Precision
+from repro.run.hardware import Hardware
 from repro.study import load_study
 
 Command = Callable[..., None]

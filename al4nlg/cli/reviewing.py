@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 import click
 
 from al4nlg.cli import options
-from repro.checks.reruns import accept_rerun, accept_round, require_same_experiment
+from paper_figures.reruns import accept_rerun, accept_round, require_same_experiment
 from repro.errors import SettingsError
-from repro.grid.hardware import Hardware
 from repro.jobs import Job, Part
+from repro.run.hardware import Hardware
 from repro.store import checksums
 from repro.store.export import export as export_folder
 from repro.store.layout import Layout
@@ -64,8 +64,8 @@ def spot_check(
     """
     from paper_figures.results import read_results
     from paper_figures.stats.reruns import compare_round
-    from repro.checks.spot_check import rerun_round
     from repro.models.devices import resolve_device, using_threads
+    from repro.run.spot_check import rerun_round
 
     folder, jobs = against or out, set(part.of(study))
     record = read_results(folder)

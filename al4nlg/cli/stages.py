@@ -8,10 +8,10 @@ from al4nlg.cli import options
 from al4nlg.cli.drawing import draw_and_pin
 from al4nlg.cli.reviewing import verify_hashes
 from repro.errors import StudyError
-from repro.grid.hardware import Hardware
-from repro.grid.launch import RunSummary, run_study
-from repro.grid.preparation import Preparation
 from repro.jobs import Part, datasets_of
+from repro.run.hardware import Hardware
+from repro.run.launch import RunSummary, run_study
+from repro.run.preparation import Preparation
 from repro.store.layout import Layout
 from repro.studies.code import check_code
 from repro.study import Study

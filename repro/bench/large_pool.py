@@ -19,7 +19,7 @@ import numpy as np
 from al4nlg.labeling.selection import select
 from repro.bench.random_t5 import random_t5
 from repro.bench.selection import PICKS
-from repro.grid.memory import peak_main_memory
+from repro.run.memory import peak_main_memory
 
 ROWS = 100_000
 WORDS_PER_ROW = 600  # of four letters: 3 kB, and more than the 512 tokens that the model reads

@@ -26,7 +26,7 @@ import click
 from data_prep.csv_writing import write_delimited
 from data_prep.prepare import prepare
 from data_prep.spec import DatasetSpec
-from repro.grid.memory import peak_main_memory
+from repro.run.memory import peak_main_memory
 
 Text = Callable[[int], str]  # gives that many characters of made-up words
 MAX_PAIRS = 2000  # ParaBank's cap, scaled down with the files

@@ -8,7 +8,7 @@ from time import perf_counter
 import numpy as np
 
 from repro.bench.report import Selection
-from repro.grid.memory import peak_main_memory
+from repro.run.memory import peak_main_memory
 from repro.strategies.coverage import CANDIDATES, greedy_coverage
 from repro.strategies.representativeness import farthest_first, in_domain_diverse
 from repro.strategies.state import StrategySettings

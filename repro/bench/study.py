@@ -14,13 +14,13 @@ from repro.bench.operations import Operations
 from repro.bench.plan import scaled
 from repro.bench.report import Comparison
 from repro.bench.timing import Tuned, timed
-from repro.grid.pools import draw_pool
-from repro.grid.setup import Setup
-from repro.grid.trajectory import make_strategy, run_trajectory
-from repro.grid.worker_cache import WorkerCache
 from repro.jobs import plan
 from repro.loop import Experiment
 from repro.metrics import make_metric
+from repro.run.pools import draw_pool
+from repro.run.setup import Setup
+from repro.run.trajectory import make_strategy, run_trajectory
+from repro.run.worker_cache import WorkerCache
 from repro.seeds import Seeds
 from repro.store.layout import Layout
 from repro.strategies.state import Picks, PoolState

@@ -7,10 +7,10 @@ import pytest
 from data_prep.examples import Example
 from data_prep.tasks import TASKS
 from repro.errors import ModelError
-from repro.grid.pools import draw_pool
 from repro.loop import Experiment
 from repro.metrics import make_metric
 from repro.metrics.metric import Score
+from repro.run.pools import draw_pool
 from repro.seeds import Seeds
 from repro.store.shared import SharedBaseLearner, SharedWork
 from repro.strategies import STRATEGIES

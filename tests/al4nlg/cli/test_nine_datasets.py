@@ -5,8 +5,8 @@ from functools import partial
 
 import pytest
 
-from repro.grid import preparation
 from repro.models import bertscore, formality
+from repro.run import preparation
 from tests.support.encoders import tiny_deberta_v3, tiny_roberta
 from tests.support.upstream import NINE, upstream  # noqa: F401
 from tests.support.workbench import al4nlg, read_csv

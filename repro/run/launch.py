@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from repro.errors import StudyError
-from repro.grid.hardware import Hardware
-from repro.grid.preparation import Preparation
-from repro.grid.progress import Progress
-from repro.grid.setup import Setup
 from repro.jobs import Job, Part, datasets_of, plan
+from repro.run.hardware import Hardware
+from repro.run.preparation import Preparation
+from repro.run.progress import Progress
+from repro.run.setup import Setup
 from repro.store.layout import Layout
 from repro.store.tables import write_tables
 from repro.studies.code import check_code

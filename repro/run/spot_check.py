@@ -5,10 +5,10 @@ from pathlib import Path
 
 from data_prep.prepared import load_prepared
 from repro.errors import SettingsError
-from repro.grid.preparation import Preparation
-from repro.grid.setup import Setup
-from repro.grid.trajectory import make_experiment
 from repro.jobs import Job
+from repro.run.preparation import Preparation
+from repro.run.setup import Setup
+from repro.run.trajectory import make_experiment
 from repro.store.layout import Layout
 from repro.store.provenance import differences, provenance, read_provenance
 from repro.store.tables import read_picks

@@ -14,7 +14,6 @@ from data_prep.prepare import prepare
 from data_prep.prepared import RECORD, PreparedDataset, load_prepared
 from data_prep.spec import DatasetSpec
 from repro.errors import PoolExhaustedError, SettingsError
-from repro.grid.pools import draw_pool
 from repro.loop import copy_baseline
 from repro.metrics import check_metric, make_metric, metric_source
 from repro.metrics.words import splitting_of
@@ -22,6 +21,7 @@ from repro.models.checkpoints import BERTSCORE_MODEL, Checkpoint, fetch_checkpoi
 from repro.models.engines import resolve_engine
 from repro.models.learner import EngineName
 from repro.models.text_audit import audit_text, refuse_unreadable, report_audit
+from repro.run.pools import draw_pool
 from repro.store.checksums import pin
 from repro.store.layout import Layout
 from repro.store.notes import write_notes

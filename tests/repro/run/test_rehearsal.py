@@ -3,8 +3,8 @@ import re
 
 import pytest
 
-from repro.checks import estimate
-from repro.checks.rehearsal import Rehearsal
+from repro.run import estimate
+from repro.run.rehearsal import Rehearsal
 from repro.strategies import PAPER_STRATEGIES
 from repro.strategies.informativeness import CANDIDATES_PER_PICK
 from repro.study import load_study

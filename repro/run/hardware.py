@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from repro.errors import SettingsError
-from repro.grid.cluster import Cluster
-from repro.grid.ray_startup import local_cluster, remote_cluster
-from repro.grid.this_process import ThisProcess
+from repro.run.cluster import Cluster
+from repro.run.ray_startup import local_cluster, remote_cluster
+from repro.run.this_process import ThisProcess
 from repro.study import Study
 
 

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 import al4nlg as library
-from repro.grid import this_process
+from repro.run import this_process
 from tests.support.tiny_models import tiny_gpt2, tiny_t5
 from tests.support.workbench import ROOT, al4nlg, read_csv
 

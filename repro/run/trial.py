@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 from time import perf_counter
 
 from data_prep.tasks import Prompt
-from repro.grid.memory import Peak, available_memory, peak_memory
 from repro.models.checkpoints import Checkpoint
 from repro.models.engines import load_learner
 from repro.models.learner import EngineName, EngineSettings
+from repro.run.memory import Peak, available_memory, peak_memory
 
 DECODED_TOKENS = 4
 

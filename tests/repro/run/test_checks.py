@@ -9,14 +9,14 @@ import pytest
 import torch
 
 from data_prep.atomic import write_text
-from repro.checks import estimate, trial
-from repro.checks.status import JobStatus, seconds_left
-from repro.grid.costs import Rates, Workload, nominal_workload
-from repro.grid.memory import memory_limit
 from repro.jobs import Job
 from repro.models import devices
 from repro.models.devices import has_kernels
 from repro.models.fast.learner import FastLearner
+from repro.run import estimate, trial
+from repro.run.costs import Rates, Workload, nominal_workload
+from repro.run.memory import memory_limit
+from repro.run.status import JobStatus, seconds_left
 from repro.store.layout import Layout
 from repro.store.records import Store
 from repro.study import load_study

@@ -17,12 +17,12 @@ from filelock import Timeout
 from data_prep.atomic import write_text
 from data_prep.errors import DataError
 from repro.errors import StudyError
-from repro.grid.memory import Peak, peak_memory
-from repro.grid.setup import Setup
-from repro.grid.trajectory import run_trajectory
-from repro.grid.worker_cache import WorkerCache
 from repro.jobs import Job
 from repro.models import memory
+from repro.run.memory import Peak, peak_memory
+from repro.run.setup import Setup
+from repro.run.trajectory import run_trajectory
+from repro.run.worker_cache import WorkerCache
 from repro.store.layout import Layout
 from repro.store.records import RoundRecord
 

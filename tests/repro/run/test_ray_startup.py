@@ -1,6 +1,6 @@
 from contextlib import contextmanager, nullcontext
 
-from repro.grid import ray_startup
+from repro.run import ray_startup
 
 
 def test_a_second_run_in_one_process_uses_the_token_that_ray_has_kept(monkeypatch):

@@ -6,9 +6,9 @@ from time import monotonic
 
 from tqdm import tqdm
 
-from repro.grid.attempt import describe_round
-from repro.grid.costs import format_duration, nominal_workload
 from repro.jobs import Job
+from repro.run.attempt import describe_round
+from repro.run.costs import format_duration, nominal_workload
 from repro.store.records import Store
 
 log = logging.getLogger(__name__)

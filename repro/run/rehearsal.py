@@ -14,11 +14,11 @@ from data_prep.hashing import sha256_of
 from data_prep.prepared import RECORD, TEST, TRAIN, PreparedDataset
 from data_prep.spec import DatasetSpec
 from data_prep.tasks import Task
-from repro.checks.estimate import Estimate, estimate
-from repro.grid.attempt import logged_peaks
-from repro.grid.memory import Peak, peak_memory
-from repro.grid.preparation import Preparation
 from repro.jobs import plan
+from repro.run.attempt import logged_peaks
+from repro.run.estimate import Estimate, estimate
+from repro.run.memory import Peak, peak_memory
+from repro.run.preparation import Preparation
 from repro.store.layout import Layout
 from repro.study import Study
 

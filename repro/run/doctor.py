@@ -13,14 +13,14 @@ from data_prep.errors import DataError
 from data_prep.fetch.cache import cache_folder
 from data_prep.fetch.sources import missing_on_request, needs_download
 from data_prep.spec import DatasetSpec
-from repro.checks.disk import download_bytes, folder_bytes, format_bytes, format_peak, output_bytes
-from repro.checks.trial import try_model
 from repro.errors import StudyError
-from repro.grid.hardware import Hardware
-from repro.grid.memory import memory_limit
 from repro.jobs import Job, datasets_of
 from repro.models.checkpoints import BERTSCORE_MODEL, fetch_checkpoint, hub_cache, is_cached, weight_bytes
 from repro.models.engines import resolve_engine
+from repro.run.disk import download_bytes, folder_bytes, format_bytes, format_peak, output_bytes
+from repro.run.hardware import Hardware
+from repro.run.memory import memory_limit
+from repro.run.trial import try_model
 from repro.store.layout import Layout
 from repro.studies.code import check_code
 from repro.study import Study

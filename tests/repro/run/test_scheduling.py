@@ -5,12 +5,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from repro.checks.estimate import seconds_each
-from repro.grid import cluster
-from repro.grid.attempt import Outcome, record_failure
 from repro.jobs import Job
 from repro.models import devices
 from repro.models.memory import BatchSplitter, MemoryExhaustedError, memory_needed_for
+from repro.run import cluster
+from repro.run.attempt import Outcome, record_failure
+from repro.run.estimate import seconds_each
 from repro.store.layout import Layout
 
 JOBS = [Job("d", "random", repetition) for repetition in range(1, 13)]

@@ -11,9 +11,6 @@ from data_prep.examples import Example
 from data_prep.prepared import DatasetRecord
 from repro.errors import SettingsError, StrategyError
 from repro.first_batch import analyze_first_batch, unlabeled_scores, warm_start_labels
-from repro.grid.pools import draw_pool
-from repro.grid.setup import Setup
-from repro.grid.worker_cache import WorkerCache
 from repro.jobs import Job
 from repro.loop import Experiment, Round
 from repro.metrics import make_metric
@@ -21,6 +18,9 @@ from repro.metrics.metric import Metric
 from repro.metrics.own import OwnMetric
 from repro.metrics.words import ENGLISH, count_words
 from repro.models.engines import LearnerCache
+from repro.run.pools import draw_pool
+from repro.run.setup import Setup
+from repro.run.worker_cache import WorkerCache
 from repro.seeds import Seeds
 from repro.store.binding import Settings
 from repro.store.records import FirstBatchRecord, RoundRecord, picks_digest, write_record

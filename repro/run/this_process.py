@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, TypeVar
 
-from repro.grid.attempt import Outcome, attempt
-from repro.grid.progress import Progress
-from repro.grid.setup import Setup
-from repro.grid.worker_cache import WorkerCache
 from repro.jobs import Job
 from repro.models.learner import Precision
+from repro.run.attempt import Outcome, attempt
+from repro.run.progress import Progress
+from repro.run.setup import Setup
+from repro.run.worker_cache import WorkerCache
 
 Answer = TypeVar("Answer")
 

@@ -8,8 +8,8 @@ from typing import Literal
 
 from filelock import Timeout
 
-from repro.grid.costs import nominal_workload
 from repro.jobs import Job
+from repro.run.costs import nominal_workload
 from repro.store.records import Store
 
 State = Literal["done", "running", "failed", "waiting"]

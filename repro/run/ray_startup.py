@@ -12,7 +12,7 @@ from functools import cache
 from typing import Any
 
 from repro.errors import SettingsError, StudyError
-from repro.grid.cluster import Cluster
+from repro.run.cluster import Cluster
 
 LONGEST_TEMP_FOLDER = 39  # a socket's path holds 107 bytes, and Ray adds 68 to its folder's
 

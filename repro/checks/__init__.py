@@ -1,1 +1,0 @@
-"""Checks before, during and after a run: doctor, plan, status, the spot check and reruns."""
