@@ -16,7 +16,7 @@ from repro.run.hardware import Hardware
 from repro.run.launch import RunSummary, run_study
 from repro.store.tables import ScoreRow, read_scores
 from repro.strategies.state import Picks, PoolState
-from repro.studies.variants import Entry, read_entry
+from repro.strategies.variants import StrategyEntry, read_entry
 from repro.study import Study, load_study
 
 __all__ = [
@@ -35,7 +35,7 @@ def run(
     threads: int | None = None,
     ray: str | None = None,
     datasets: Collection[str] = (),
-    strategies: Collection[Entry] = (),
+    strategies: Collection[StrategyEntry] = (),
     repetitions: Collection[int] = (),
 ) -> RunSummary:
     """Do what `al4nlg run` does. If jobs fail, the others finish first, and then a StudyError names them.

@@ -13,7 +13,7 @@ from data_prep.fetch.sources import find_sources
 from data_prep.hashing import sha256_of, text_sha256
 from data_prep.paraphrases.filter import ClusterScorer
 from data_prep.paraphrases.kept_ids import format_kept_ids, read_kept_ids
-from data_prep.prepared import KEPT_IDS, RECORD, TEST, TRAIN, DatasetRecord, read_record
+from data_prep.prepared import KEPT_IDS, RECORD, TEST, TRAIN, DatasetRecord, read_dataset_record
 from data_prep.reading import Contents, read_corpus, read_paraphrases, read_tables
 from data_prep.spec import DatasetSpec
 from data_prep.splits import split
@@ -61,7 +61,7 @@ def prepare(
         return _Made(contents, _split(spec, contents, test_size), version)
 
     spec.check_files()
-    record = read_record(folder)
+    record = read_dataset_record(folder)
     if record is None or recorded not in (None, record.sha256):
         made = make(spec.version)
         if recorded and recorded != made.sha256:

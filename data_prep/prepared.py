@@ -61,7 +61,7 @@ class PreparedDataset:
     record: DatasetRecord
 
 
-def read_record(folder: Path) -> DatasetRecord | None:
+def read_dataset_record(folder: Path) -> DatasetRecord | None:
     path = folder / RECORD
     if not path.is_file():
         return None
@@ -74,7 +74,7 @@ def read_record(folder: Path) -> DatasetRecord | None:
 
 
 def load_prepared(folder: Path) -> PreparedDataset:
-    record = read_record(folder)
+    record = read_dataset_record(folder)
     if record is None:
         raise DataError(f"{folder} holds no prepared dataset; `al4nlg data` makes it")
     for name, sha256 in record.sha256.items():

@@ -18,7 +18,7 @@ from repro.models.engines import ENGINES
 from repro.models.learner import EngineName, EngineSettings, Precision, Training
 from repro.strategies import BUILT_IN, PAPER_STRATEGIES
 from repro.strategies.state import StrategySettings
-from repro.studies.variants import Entry, Variant, read_entry
+from repro.strategies.variants import StrategyEntry, Variant, read_entry
 
 Count = Annotated[int, Field(strict=True, ge=1)]
 Natural = Annotated[int, Field(strict=True, ge=0)]
@@ -104,7 +104,7 @@ class Study(BaseModel):
     def variant(self, label: str) -> Variant:
         return self.variants.get(label) or Variant(name=label)
 
-    def including(self, entries: Iterable[Entry]) -> "Study":
+    def including(self, entries: Iterable[StrategyEntry]) -> "Study":
         """The study with these strategies too. One that has a label of the study takes its place."""
         added = {read_entry(entry)[0]: entry for entry in entries}
         keys = {key: getattr(self, key) for key in self.model_fields_set}

@@ -9,7 +9,7 @@ from al4nlg.labeling.picking import BatchRow
 from al4nlg.labeling.session import DEFAULT_MODEL, Session
 from al4nlg.labeling.sources import Rows
 from data_prep.tables.columns import Columns
-from repro.studies.variants import Entry
+from repro.strategies.variants import StrategyEntry
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ def select(
     *,
     n: int,
     task: str | None = None,
-    strategy: Entry = "random",
+    strategy: StrategyEntry = "random",
     model: str = DEFAULT_MODEL,
     output: str | Path | None = None,
     labeled: Sequence[str | Path] | str | Path = (),
@@ -51,7 +51,7 @@ def select(
 
 
 def run_round(
-    session: Session, n: int, strategy: Entry, *, save_model: str | Path | None, **options: Any
+    session: Session, n: int, strategy: StrategyEntry, *, save_model: str | Path | None, **options: Any
 ) -> list[BatchRow]:
     log.info("%s", session.summary)
     if not save_model:

@@ -21,7 +21,7 @@ from data_prep.paths import home_expanded
 from data_prep.tables.columns import Columns
 from data_prep.tasks import make_task
 from repro.errors import SettingsError
-from repro.studies.variants import Entry
+from repro.strategies.variants import StrategyEntry
 from repro.study import Study, make_study
 
 DEFAULT_MODEL = "google/flan-t5-small"
@@ -114,7 +114,7 @@ class Session:
     def select(
         self,
         n: int,
-        strategy: Entry = "random",
+        strategy: StrategyEntry = "random",
         *,
         holdout: int = 0,
         drafts: bool = False,
@@ -191,7 +191,7 @@ class Session:
             home_expanded(folder),
         )
 
-    def _study_of(self, strategy: Entry, n: int) -> Study:
+    def _study_of(self, strategy: StrategyEntry, n: int) -> Study:
         """Settings are checked as those of a study of one round."""
         keys = {
             "name": "labeling",

@@ -11,7 +11,7 @@ from data_prep.tasks import Prompt
 from repro.bench.translator import translate
 from repro.models.checkpoints import Checkpoint
 from repro.models.learner import EngineSettings
-from repro.models.memory import MemoryExhaustedError
+from repro.models.out_of_memory import MemoryExhaustedError
 from repro.models.pretrained import load_generator, quiet_transformers
 from repro.models.reference import ReferenceLearner
 from repro.models.tokens import Codec

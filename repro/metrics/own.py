@@ -77,7 +77,7 @@ def is_own(name: str) -> bool:
 
 
 def load_metric(name: str, folder: Path) -> OwnMetric:
-    from repro.strategies.custom import Role, load_function, source_digest  # strategies import the metrics
+    from repro.user_code import Role, load_function, source_digest  # strategies import the metrics
 
     role = Role("metric", ("outputs", "references", "inputs"), SettingsError)
     return OwnMetric(name, load_function(name, folder, role), source_digest(name, folder, role))

@@ -18,7 +18,7 @@ from repro.models.batches import length_sorted_batches
 from repro.models.checkpoints import BERTSCORE_MODEL, PINNED_REVISIONS, fetch_checkpoint
 from repro.models.devices import seeded
 from repro.models.learner import Floats
-from repro.models.memory import map_batches
+from repro.models.out_of_memory import map_batches
 from repro.models.pretrained import load_config, load_tokenizer, loading
 
 _MAX_TOKENS = 512

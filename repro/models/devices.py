@@ -14,7 +14,7 @@ import torch
 
 from repro.errors import SettingsError
 from repro.models.learner import Precision
-from repro.models.memory import memory_needed_for
+from repro.models.out_of_memory import memory_needed_for
 
 log = logging.getLogger(__name__)
 

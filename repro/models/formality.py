@@ -23,7 +23,7 @@ from repro.models.batches import length_sorted_batches, training_batches
 from repro.models.checkpoints import Checkpoint, fetch_checkpoint
 from repro.models.devices import seeded
 from repro.models.learner import Floats, Training
-from repro.models.memory import BatchSplitter, Rows, map_batches, memory_needed_for
+from repro.models.out_of_memory import BatchSplitter, Rows, map_batches, memory_needed_for
 from repro.models.pretrained import load_tokenizer, loading
 from repro.models.saving import save_weights
 

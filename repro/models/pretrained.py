@@ -12,7 +12,7 @@ from safetensors import safe_open
 from repro.errors import ModelError
 from repro.models.checkpoints import Checkpoint
 from repro.models.devices import seeded
-from repro.models.memory import memory_needed_for
+from repro.models.out_of_memory import memory_needed_for
 
 _VOCABULARY_FILES = (
     *("tokenizer.json", "*.model", "*.spm", "vocab.txt", "merges.txt"),

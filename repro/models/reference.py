@@ -20,7 +20,7 @@ from repro.models.checkpoints import Checkpoint
 from repro.models.devices import memory_limited_by, restoring_python_random, seeded
 from repro.models.generation import check_positions, greedy_config, without_layer_drop
 from repro.models.learner import EngineSettings, Floats, Output
-from repro.models.memory import BatchSplitter, Rows, map_batches, memory_needed_for
+from repro.models.out_of_memory import BatchSplitter, Rows, map_batches, memory_needed_for
 from repro.models.pretrained import load_generator, quiet_transformers
 from repro.models.progress import progress_bar
 from repro.models.sampling import draw_tokens, uniform_draws

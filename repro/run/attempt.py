@@ -18,7 +18,7 @@ from data_prep.atomic import write_text
 from data_prep.errors import DataError
 from repro.errors import StudyError
 from repro.jobs import Job
-from repro.models import memory
+from repro.models import out_of_memory
 from repro.run.memory import Peak, peak_memory
 from repro.run.setup import Setup
 from repro.run.trajectory import run_trajectory
@@ -108,14 +108,14 @@ def _logging_splits(layout: Layout, job: Job) -> Iterator[None]:
         _log(layout, job, record.getMessage())
         return True
 
-    level = memory.log.level
-    memory.log.setLevel(logging.INFO)
-    memory.log.addFilter(keep)
+    level = out_of_memory.log.level
+    out_of_memory.log.setLevel(logging.INFO)
+    out_of_memory.log.addFilter(keep)
     try:
         yield
     finally:
-        memory.log.removeFilter(keep)
-        memory.log.setLevel(level)
+        out_of_memory.log.removeFilter(keep)
+        out_of_memory.log.setLevel(level)
 
 
 def _log(layout: Layout, job: Job, line: str) -> None:

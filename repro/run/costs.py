@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from data_prep.prepared import TRAIN, read_record
+from data_prep.prepared import TRAIN, read_dataset_record
 from repro.store.layout import Layout
 from repro.strategies import reads_of
 from repro.strategies.work import RoundSize
@@ -59,7 +59,7 @@ class Workload:
 
 def nominal_workload(study: Study, layout: Layout, dataset: str) -> Workload:
     """Costs in tokens, not seconds: enough to order jobs, and to extrapolate from finished rounds."""
-    record = read_record(layout.data(dataset))
+    record = read_dataset_record(layout.data(dataset))
     train = layout.data(dataset) / TRAIN
     output = study.dataset(dataset).resolved_task.max_new_tokens / 4
     prompt: float = study.max_input_tokens / 2

@@ -5,8 +5,7 @@ from pathlib import Path
 
 from data_prep.examples import read_examples
 from data_prep.hashing import sha256_of
-from data_prep.prepared import TEST, TRAIN, DatasetRecord
-from data_prep.prepared import read_record as read_data_record
+from data_prep.prepared import TEST, TRAIN, DatasetRecord, read_dataset_record
 from repro.jobs import Job, plan
 from repro.metrics import metric_source
 from repro.metrics.words import splitting_of
@@ -45,7 +44,7 @@ class Setup:
     def splitting(self, dataset: str) -> str | None:
         """How the dataset's text is split into words. None if its test set is not here to tell."""
         folder = self.layout.data(dataset)
-        if (data := read_data_record(folder)) is None:
+        if (data := read_dataset_record(folder)) is None:
             return None
         key, path = (dataset, data.sha256[TEST]), folder / TEST
         if key not in self._splittings and path.is_file() and sha256_of(path) == data.sha256[TEST]:
@@ -95,7 +94,7 @@ class Setup:
             self.check_job(job)
 
     def check_job(self, job: Job) -> None:
-        layout, data = self.layout, read_data_record(self.layout.data(job.dataset))
+        layout, data = self.layout, read_dataset_record(self.layout.data(job.dataset))
         base = self.base_settings(job.dataset, data)
         check_settings(layout.zero_shot(job.dataset), base, layout.records(job.dataset))
         strategy, selection = layout.trajectory(job).parent, self._selection_settings(job, data)

@@ -28,7 +28,7 @@ from repro.store.shared import SharedBaseLearner, SharedWork
 from repro.strategies import ORACLE
 from repro.strategies.informativeness import oracle_for
 from repro.strategies.state import Strategy
-from repro.studies.variants import Variant
+from repro.strategies.variants import Variant
 from repro.study import TRAINING_KEYS
 
 LIBRARIES = ("al4nlg", "torch", "transformers", "tokenizers", "numpy", "sacrebleu", "rouge-score")

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from data_prep.prepared import PreparedDataset, load_prepared, read_record
+from data_prep.prepared import PreparedDataset, load_prepared, read_dataset_record
 from repro.models.engines import LearnerCache
 
 
@@ -17,6 +17,6 @@ class WorkerCache:
         self._data: PreparedDataset | None = None
 
     def data(self, folder: Path) -> PreparedDataset:
-        if self._data is None or self._data.record != read_record(folder):
+        if self._data is None or self._data.record != read_dataset_record(folder):
             self._data = load_prepared(folder)
         return self._data

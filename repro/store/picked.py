@@ -5,7 +5,7 @@ from typing import Any
 
 from data_prep.examples import Example, read_examples
 from data_prep.hashing import sha256_of
-from data_prep.prepared import TRAIN, read_record
+from data_prep.prepared import TRAIN, read_dataset_record
 from repro.store.layout import Layout
 from repro.store.shared import SharedWork
 
@@ -18,7 +18,7 @@ def look_up(
     layout: Layout, dataset: str, ids: Collection[str], name: str, fact: Callable[[Example], Any]
 ) -> dict[str, Any]:
     """`fact` of each example, by id, which `name` must identify. Empty if the data was deleted or edited."""
-    data, path = read_record(layout.data(dataset)), layout.data(dataset) / TRAIN
+    data, path = read_dataset_record(layout.data(dataset)), layout.data(dataset) / TRAIN
     if not (ids and data):
         return {}
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Protocol
 
-from data_prep.prepared import read_record as read_data_record
+from data_prep.prepared import read_dataset_record
 from data_prep.spec import DatasetSpec
 from repro.errors import StudyError
 from repro.metrics.words import ENGLISH
@@ -61,7 +61,7 @@ def provenance(setup: ResolvedStudy, records: Sequence[RoundRecord]) -> Provenan
 
 
 def _describe(spec: DatasetSpec, setup: ResolvedStudy) -> dict[str, Any]:
-    task, record = spec.resolved_task, read_data_record(setup.layout.data(spec.name))
+    task, record = spec.resolved_task, read_dataset_record(setup.layout.data(spec.name))
     notes = read_notes(setup.layout, spec.name) or {}
     return {
         "name": spec.name,

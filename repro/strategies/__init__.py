@@ -8,12 +8,12 @@ from typing import Any
 from repro.strategies import work
 from repro.strategies.baselines import longest, random, random_again
 from repro.strategies.coverage import facility_location, uherding
-from repro.strategies.custom import STRATEGY, load_function, source_digest
 from repro.strategies.hybrid import dual, huds
 from repro.strategies.informativeness import mc_dropout, mean_token_entropy, oracle_without_references
 from repro.strategies.parameters import bind_parameters, checked_values
 from repro.strategies.representativeness import coreset, idds
 from repro.strategies.state import Strategy
+from repro.user_code import STRATEGY, load_function, source_digest
 
 
 @dataclass(frozen=True)

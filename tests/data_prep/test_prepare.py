@@ -9,7 +9,7 @@ from data_prep.corpora.rows import CorpusRow, plain_example
 from data_prep.errors import DataError
 from data_prep.fetch.cache import cache_folder
 from data_prep.fetch.releases import single_file
-from data_prep.prepared import load_prepared, read_record
+from data_prep.prepared import load_prepared, read_dataset_record
 from data_prep.spec import DatasetSpec
 from data_prep.tasks import TASKS
 from tests.support.table_files import save
@@ -162,7 +162,7 @@ def test_an_empty_side_is_an_error_and_leaves_no_record(make, write, tmp_path):
         make("mine", into="data", task="summarization", pool=one)
     with pytest.raises(DataError, match=r"empty pool .*overlaps the test set"):
         make("mine", into="data", task="summarization", pool=one, test=one)
-    assert read_record(tmp_path / "data") is None
+    assert read_dataset_record(tmp_path / "data") is None
 
 
 @pytest.mark.parametrize("file", ["train.jsonl", "test.jsonl", "kept_ids.txt", "record.json"])

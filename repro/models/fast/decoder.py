@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from repro.models.batches import length_sorted_batches
+from repro.models.fast.allocation import allocate, send
 from repro.models.fast.dropout import no_dropout
-from repro.models.fast.memory import allocate, send
 from repro.models.fast.model import T5
 from repro.models.fast.packing import pack
 from repro.models.fast.products import batched_product

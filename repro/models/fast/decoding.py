@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from repro.errors import ModelError
+from repro.models.fast.allocation import send
 from repro.models.fast.decoder import Decoder, Indices
-from repro.models.fast.memory import send
 from repro.models.fast.model import T5
 from repro.models.fast.sizes import Sizes
 from repro.models.fast.vocabulary import best_tokens, entropy_and_log_prob

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from repro.models.fast.memory import send
+from repro.models.fast.allocation import send
 from repro.models.tokens import TokenIds
 
 

@@ -10,14 +10,14 @@ from torch import Tensor
 from torch.nn import functional
 
 from repro.models.fast.adafactor import Adafactor, Gradient
+from repro.models.fast.allocation import allocate, send
 from repro.models.fast.dropout import Dropout
-from repro.models.fast.memory import allocate, send
 from repro.models.fast.model import T5, matrices_of, matrix_stacks
 from repro.models.fast.packing import pack
 from repro.models.fast.vocabulary import loss_gradient
 from repro.models.fast.weights import Architecture, Weights
 from repro.models.learner import Training
-from repro.models.memory import BatchSplitter, Rows
+from repro.models.out_of_memory import BatchSplitter, Rows
 from repro.models.tokens import TokenIds
 
 Batch = tuple[Sequence[TokenIds], Sequence[TokenIds]]  # prompts and targets

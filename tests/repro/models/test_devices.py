@@ -12,7 +12,7 @@ from repro.models.devices import (
     release_memory,
     resolve_device,
 )
-from repro.models.memory import map_batches
+from repro.models.out_of_memory import map_batches
 
 TOO_OLD = "The NVIDIA driver on your system is too old (found version 11040). Please update your GPU driver"
 

@@ -7,7 +7,7 @@ import pytest
 
 from repro.jobs import Job
 from repro.models import devices
-from repro.models.memory import BatchSplitter, MemoryExhaustedError, memory_needed_for
+from repro.models.out_of_memory import BatchSplitter, MemoryExhaustedError, memory_needed_for
 from repro.run import cluster
 from repro.run.attempt import Outcome, record_failure
 from repro.run.estimate import seconds_each

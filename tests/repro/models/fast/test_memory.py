@@ -11,7 +11,7 @@ from repro.models.fast.decoder import Decoder
 from repro.models.fast.learner import FastLearner
 from repro.models.fast.model import T5
 from repro.models.learner import EngineSettings, Training
-from repro.models.memory import MemoryExhaustedError
+from repro.models.out_of_memory import MemoryExhaustedError
 from tests.support.engines import all_weights
 from tests.support.tiny_models import prompts_of, sentences, tiny_t5
 

@@ -10,7 +10,7 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 from repro.models import bertscore, formality
 from repro.models.devices import seeded
 from repro.models.learner import EngineSettings, Training
-from repro.models.memory import BatchSplitter, MemoryExhaustedError, is_out_of_memory, map_batches
+from repro.models.out_of_memory import BatchSplitter, MemoryExhaustedError, is_out_of_memory, map_batches
 from repro.models.reference import ReferenceLearner
 from tests.support.architectures import edit_config
 from tests.support.encoders import tiny_roberta

@@ -2,7 +2,7 @@ import pytest
 
 from repro.errors import StrategyError
 from repro.strategies import find_strategy
-from repro.strategies.custom import source_digest
+from repro.user_code import source_digest
 
 PICK = "def pick(state, n):\n    return helper(n)\n"
 

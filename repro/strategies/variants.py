@@ -14,7 +14,7 @@ from repro.strategies.fingerprint import function_digest
 from repro.strategies.state import Strategy
 
 # A name, "file.py:function" or a function; or a dict that has one of these under "name", and parameters.
-Entry = str | Callable[..., Any] | dict[str, Any]
+StrategyEntry = str | Callable[..., Any] | dict[str, Any]
 
 
 class Variant(BaseModel):
