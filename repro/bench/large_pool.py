@@ -8,7 +8,9 @@ import csv
 import string
 import sys
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import redirect_stdout
 from dataclasses import dataclass
+from importlib.metadata import entry_points
 from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,7 +18,6 @@ from time import process_time
 
 import numpy as np
 
-from al4nlg.labeling.selection import select
 from repro.bench.random_t5 import random_t5
 from repro.bench.selection import PICKS
 from repro.run.memory import peak_main_memory
@@ -69,10 +70,15 @@ def large_pool(rows: int, scratch: Path) -> LargePool:
 
 
 def _measure(pool: Path, model: Path, picks: int) -> tuple[float, int]:
-    started, sheet = process_time(), pool.with_suffix(".batch.csv")
-    select(
-        pool, prompt="text {input}", strategy="coreset", n=picks, model=str(model), output=sheet, device="cpu"
-    )
+    """The installed command runs here as its script would run it, so that the clock can leave out imports."""
+    al4nlg = entry_points(group="console_scripts")["al4nlg"].load()
+    arguments = [
+        "select", pool, "--prompt", "text {input}", "--strategy", "coreset", "--n", picks,
+        "--model", model, "--device", "cpu", "--output", pool.with_suffix(".batch.csv"),
+    ]  # fmt: skip
+    started = process_time()
+    with redirect_stdout(sys.stderr):  # stdout is for the report
+        al4nlg(list(map(str, arguments)), standalone_mode=False)
     return process_time() - started, peak_main_memory()
 
 
