@@ -1,7 +1,6 @@
 """Writing the next batch as a sheet, or as tasks for Label Studio."""
 
 import logging
-import math
 import tempfile
 from collections.abc import Sequence
 from functools import partial
@@ -214,4 +213,4 @@ def _sheet(
 
 
 def _rounded(score: float | None) -> float | None:
-    return float(f"{score:.6g}") if score is not None and math.isfinite(score) else None
+    return float(f"{score:.6g}") if score is not None else None

@@ -6,16 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from al4nlg.labeling.labels import Entry, Sheet, refuse_unknown_targets
+from al4nlg.labeling.labels import Entry
 from al4nlg.labeling.marks import HOLDOUT, UNIFORM
 from al4nlg.labeling.matching import Match, gist
 from al4nlg.labeling.pool import Pool
 from data_prep.examples import Example
-from data_prep.tables.columns import ColumnLayout, Columns, names_sought, renames, row_id
+from data_prep.tables.columns import ColumnLayout, Columns, row_id
 from data_prep.tables.examples import merged
-from data_prep.tables.reading import read_table
 from data_prep.tables.table import Row
-from data_prep.tasks import Task
 
 log = logging.getLogger(__name__)
 
@@ -34,19 +32,6 @@ class LabelingState:
     held_out: list[Example] = field(default_factory=list)  # some may have no label yet
     unusable: list[Example] = field(default_factory=list)
     picked_by: dict[str, str] = field(default_factory=dict)  # the strategy, for each labeled id that had one
-
-
-def read_labeling_state(pool: Path, labeled: Sequence[Path], task: Task, columns: Columns) -> LabelingState:
-    names = renames(task, columns)
-    first, *sheets = (
-        Sheet(read_table(path, names_sought(task, names)), task, names, lenient=number > 0)
-        for number, path in enumerate((pool, *labeled))
-    )
-    refuse_unknown_targets(names, [first, *sheets])
-    rows = Pool(first)
-    return state_of(
-        rows, [entry for sheet in sheets for entry in rows.read(sheet)], (pool, *labeled), columns
-    )
 
 
 def state_of(pool: Pool, entries: Sequence[Entry], files: Sequence[Path], columns: Columns) -> LabelingState:

@@ -5,12 +5,11 @@ import random
 import openpyxl
 import pytest
 
-from al4nlg.labeling.sheets import check_output, write_sheet
-from al4nlg.labeling.state import read_labeling_state
-from data_prep.errors import DataError
+from al4nlg import DataError, Session
 from data_prep.tables.cells import EXCEL_CELL_LIMIT, excel_length, protect, spell, unprotect, unspell
 from data_prep.tables.examples import read_table_examples
 from data_prep.tables.reading import read_table
+from tests.al4nlg.labeling.chosen_rows import write_sheet
 from tests.support.table_files import SUMMARY, fill, load, save
 
 SUFFIXES = ["csv", "tsv", "xlsx", "jsonl"]
@@ -18,13 +17,17 @@ FORMULAS = ["=1+1", "+49 30", "- item", "@home", "\tindented", "\rreturned"]
 AWKWARD = [*FORMULAS, "'=1+1", "''=1+1", "'tis", "007", "#N/A", "a\x0b\x1bb", "a_x000D_b", 'é "😀",\t;\r\nx']
 
 
+def session(pool, labeled=(), task="summarization", **options):
+    return Session(pool, labeled=labeled, task=task, **options)
+
+
 @pytest.fixture
 def written(tmp_path):
     """Write all of a pool's rows into a sheet."""
 
     def write(name, rows=(["input"], ["a"], ["b"])):
-        state = read_labeling_state(save(tmp_path / "pool.jsonl", rows), [], SUMMARY, {})
-        write_sheet(tmp_path / name, state, state.unlabeled, [-0.5] * len(state.unlabeled))
+        state = session(save(tmp_path / "pool.jsonl", rows))
+        write_sheet(state, tmp_path / name, state.unlabeled, [-0.5] * len(state.unlabeled))
         return tmp_path / name
 
     return write
@@ -32,10 +35,10 @@ def written(tmp_path):
 
 def test_the_columns_and_their_order(tmp_path):
     pool = save(tmp_path / "pool.csv", [["Team ", "Input"], ["é", "a"], ["007", "b"], ["", "c"]])
-    state = read_labeling_state(pool, [], SUMMARY, {})
+    state = session(pool)
     a, b, c = state.unlabeled
     sheet = tmp_path / "new" / "next.csv"
-    write_sheet(sheet, state, [b, a, c], [-1 / 3, None, float("nan")])
+    write_sheet(state, sheet, [b, a, c], [-1 / 3, None, None])
     assert sheet.read_bytes().startswith(b"\xef\xbb\xbf")
     assert load(sheet) == [
         ["Team ", "Input", "id", "selection_score", "target"],
@@ -89,7 +92,7 @@ def test_a_spreadsheet_that_takes_the_apostrophe_away(written, tmp_path):
     texts = ["=a", "'=b", "'c"]
     header, *rows = load(written("next.csv", [["input"], *([text] for text in texts)]))
     saved = save(tmp_path / "saved.csv", [header, *([row[0][1:], *row[1:3], "'-x"] for row in rows)])
-    state = read_labeling_state(tmp_path / "pool.jsonl", [saved], SUMMARY, {})
+    state = session(tmp_path / "pool.jsonl", [saved])
     assert {e.input: e.references for e in state.labeled} == dict.fromkeys(texts, ("'-x",))
 
 
@@ -99,7 +102,7 @@ def test_training_text_is_whole_whatever_the_sheet_could_hold(written, tmp_path,
     sheet = written(f"next.{suffix}", [["id", "input"], *enumerate(texts)])
     if suffix == "xlsx":
         assert max(excel_length(row[1]) for row in load(sheet)) == EXCEL_CELL_LIMIT
-    state = read_labeling_state(tmp_path / "pool.jsonl", [fill(sheet, "01234")], SUMMARY, {})
+    state = session(tmp_path / "pool.jsonl", [fill(sheet, "01234")])
     assert {e.references[0]: e.input for e in state.labeled} == dict(zip("01234", texts, strict=True))
 
 
@@ -108,9 +111,9 @@ def test_cut_text_is_never_trained_on(written, tmp_path, caplog):
     sheet = fill(written("next.xlsx", [["input"], [text]]), ["x"])
     assert "longer than Excel allows" in caplog.text
     cut_by_excel = save(tmp_path / "saved.csv", [["input", "target"], [text[:EXCEL_CELL_LIMIT], "x"]])
-    assert read_labeling_state(tmp_path / "pool.jsonl", [cut_by_excel], SUMMARY, {}).labeled[0].input == text
+    assert session(tmp_path / "pool.jsonl", [cut_by_excel]).labeled[0].input == text
     with pytest.raises(DataError, match="row 2: 'input' was cut"):
-        read_labeling_state(save(tmp_path / "other.csv", [["input"], ["a"]]), [sheet], SUMMARY, {})
+        session(save(tmp_path / "other.csv", [["input"], ["a"]]), [sheet])
     with pytest.raises(DataError, match="row 2: 'input' was cut"):
         read_table_examples(sheet, SUMMARY, {})
 
@@ -131,12 +134,12 @@ def test_work_beside_the_target_column_is_kept(written):
     book.active["F2"] = "a label in the wrong column"
     book.save(sheet)
     with pytest.raises(DataError, match=r"it holds labels \(row 2\)"):
-        check_output(sheet, [])
+        written(sheet.name)
     book.active["F2"] = None
     book.create_sheet().append(["notes"])
     book.save(sheet)
     with pytest.raises(DataError, match="not an empty sheet of ours"):
-        check_output(sheet, [])
+        written(sheet.name)
 
 
 @pytest.mark.parametrize(
@@ -160,4 +163,4 @@ def test_outputs_that_are_refused(tmp_path, name, message):
     (tmp_path / "damaged.xlsx").write_text("PK")
     (tmp_path / "folder.csv").mkdir()
     with pytest.raises(DataError, match=message):
-        check_output(tmp_path / name, [pool])
+        session(pool).select(1, output=tmp_path / name)

@@ -2,10 +2,9 @@
 
 import pytest
 
-from al4nlg.labeling.sheets import write_sheet
-from al4nlg.labeling.state import read_labeling_state
-from data_prep.errors import DataError
-from tests.support.table_files import QUESTIONS, SUMMARY, fill, load, save
+from al4nlg import DataError, Session
+from tests.al4nlg.labeling.chosen_rows import write_sheet
+from tests.support.table_files import fill, load, save
 
 A, B, C, D = [
     "The pritner on floor two is broken",
@@ -16,16 +15,20 @@ A, B, C, D = [
 SHEET = ["id", "input", "selection_score", "target"]
 
 
+def session(pool, labeled=(), task="summarization", **options):
+    return Session(pool, labeled=labeled, task=task, **options)
+
+
 @pytest.fixture
 def state_of(tmp_path):
-    """The state of a pool's (id, text) rows and any sheets' (id, text, label) rows."""
+    """The session of a pool's (id, text) rows and any sheets' (id, text, label) rows."""
 
     def state(pool, *sheets):
         paths = [
             save(tmp_path / f"{number}.csv", [SHEET, *([i, text, 1, label] for i, text, label in rows)])
             for number, rows in enumerate(sheets)
         ]
-        return read_labeling_state(save(tmp_path / "pool.csv", [["id", "input"], *pool]), paths, SUMMARY, {})
+        return session(save(tmp_path / "pool.csv", [["id", "input"], *pool]), paths)
 
     return state
 
@@ -41,18 +44,18 @@ def left(state):
 @pytest.mark.parametrize("suffix", ["csv", "tsv", "xlsx", "jsonl"])
 def test_rounds_on_a_pool_without_ids_that_is_resorted_and_grows(tmp_path, suffix):
     pool, first, second = tmp_path / "pool.csv", tmp_path / f"1.{suffix}", tmp_path / f"2.{suffix}"
-    state = read_labeling_state(save(pool, [["input"], [A], [B], [A], [C]]), [], SUMMARY, {})
+    state = session(save(pool, [["input"], [A], [B], [A], [C]]))
     assert (state.labeled, left(state)) == ([], [A, B, C])
-    write_sheet(first, state, state.unlabeled[:2], [2, 1])
+    write_sheet(state, first, state.unlabeled[:2], [2, 1])
 
     save(pool, [["input"], [D], [C], [A], [B], [A]])
-    state = read_labeling_state(pool, [fill(first, ["a"])], SUMMARY, {})
+    state = session(pool, [fill(first, ["a"])])
     assert left(state) == [D, C, B]
-    write_sheet(second, state, state.unlabeled[1:], [None, None])
+    write_sheet(state, second, state.unlabeled[1:], [None, None])
 
-    state = read_labeling_state(pool, [first, fill(second, ["c", "b"])], SUMMARY, {})
+    state = session(pool, [first, fill(second, ["c", "b"])])
     assert (labels(state), left(state)) == ({A: ("a",), B: ("b",), C: ("c",)}, [D])
-    assert state.labeled == read_labeling_state(pool, [second, first, first], SUMMARY, {}).labeled
+    assert state.labeled == session(pool, [second, first, first]).labeled
 
 
 @pytest.mark.parametrize(
@@ -125,22 +128,22 @@ def test_a_row_labeled_twice(state_of, caplog):
 
 def test_targets_in_the_pool_count_and_rows_without_text_do_not(tmp_path, caplog):
     rows = [["id", "input", "target"], [1, A, ""], [2, A, "a"], [3, "", ""], [4, B, ""]]
-    state = read_labeling_state(save(tmp_path / "pool.csv", rows), [], SUMMARY, {})
+    state = session(save(tmp_path / "pool.csv", rows))
     assert (labels(state), left(state)) == ({A: ("a",)}, [B])
     assert "line 4 has no text to label" in caplog.text
 
 
 def test_a_single_column_needs_no_quotes(tmp_path):
     (tmp_path / "pool.csv").write_text('input\na, b; c\n"d, e"\n')
-    assert left(read_labeling_state(tmp_path / "pool.csv", [], SUMMARY, {})) == ["a, b; c", "d, e"]
+    assert left(session(tmp_path / "pool.csv")) == ["a, b; c", "d, e"]
 
 
 def test_questions_differ_by_their_answer(tmp_path):
     rows = [["context", "answer"], ["In 007, or 1/2", "007"], ["In 007, or 1/2", "1/2"]]
     pool, sheet = save(tmp_path / "pool.csv", rows), tmp_path / "next.csv"
-    state = read_labeling_state(pool, [], QUESTIONS, {})
-    write_sheet(sheet, state, state.unlabeled[:1], [1])
-    state = read_labeling_state(pool, [fill(fill(sheet, ["7"], "answer"), ["When?"])], QUESTIONS, {})
+    state = session(pool, task="question_generation")
+    write_sheet(state, sheet, state.unlabeled[:1], [1])
+    state = session(pool, [fill(fill(sheet, ["7"], "answer"), ["When?"])], task="question_generation")
     assert ([e.answer for e in state.labeled], [e.answer for e in state.unlabeled]) == (["007"], ["1/2"])
 
 
@@ -149,22 +152,22 @@ def test_renames_serve_the_pool_and_our_sheets(tmp_path, filled):
     columns = {"id": "Key", "input": "Ticket", "target": "Summary"}
     rows = [["Key", "Ticket", "Summary", "target"], ["k1", A, "", "staff"], ["k2", B, "b", "customers"]]
     pool, sheet = save(tmp_path / "pool.csv", rows), tmp_path / "next.csv"
-    state = read_labeling_state(pool, [], SUMMARY, columns)
-    write_sheet(sheet, state, state.unlabeled, [1])
+    state = session(pool, columns=columns)
+    write_sheet(state, sheet, state.unlabeled, [1])
     assert load(sheet)[0] == ["Key", "Ticket", "Summary", "target (pool)", "id", "selection_score", "target"]
     older = save(tmp_path / "older.csv", [["input", "target"], [C, "c"]])
-    after = read_labeling_state(pool, [fill(sheet, ["a"], filled), older], SUMMARY, columns)
+    after = session(pool, [fill(sheet, ["a"], filled), older], columns=columns)
     assert labels(after) == {A: ("a",), B: ("b",), C: ("c",)}
     with pytest.raises(DataError, match="it holds labels"):
-        write_sheet(sheet, state, state.unlabeled, [1])
+        write_sheet(state, sheet, state.unlabeled, [1])
 
 
 def test_an_input_column_called_target(tmp_path):
     pool, sheet = save(tmp_path / "pool.csv", [["target"], [A], [B]]), tmp_path / "next.csv"
     columns = {"input": "target"}
-    state = read_labeling_state(pool, [], SUMMARY, columns)
-    write_sheet(sheet, state, state.unlabeled, [2, 1])
-    state = read_labeling_state(pool, [fill(sheet, ["a"])], SUMMARY, columns)
+    state = session(pool, columns=columns)
+    write_sheet(state, sheet, state.unlabeled, [2, 1])
+    state = session(pool, [fill(sheet, ["a"])], columns=columns)
     assert (labels(state), left(state)) == ({A: ("a",)}, [B])
 
 
@@ -179,7 +182,7 @@ def test_an_input_column_called_target(tmp_path):
 def test_labels_that_cannot_be_used_are_not_dropped(tmp_path, rows, message):
     pool = save(tmp_path / "pool.csv", [["input"], [A]])
     with pytest.raises(DataError, match=message):
-        read_labeling_state(pool, [save(tmp_path / "done.csv", rows)], SUMMARY, {})
+        session(pool, [save(tmp_path / "done.csv", rows)])
 
 
 @pytest.mark.parametrize("suffix", ["csv", "xlsx"])
@@ -189,12 +192,12 @@ def test_a_failed_formula_is_no_label_in_a_sheet_or_in_the_pool(tmp_path, suffix
     done = save(tmp_path / f"done.{suffix}", [["input", "target"], [A, f"It shows {shown}"], [B, shown]])
     for files in ((pool, [done]), (done, [])):
         with pytest.raises(DataError, match=f" 3: the label is the formula error {shown}"):
-            read_labeling_state(*files, SUMMARY, {})
+            session(*files)
 
 
 def test_a_corpus_row_with_a_target_and_no_text_is_skipped_but_not_in_a_sheet(tmp_path, state_of, caplog):
     corpus = save(tmp_path / "corpus.csv", [["input", "target"], [A, "a"], ["", "b"]])
-    assert labels(read_labeling_state(corpus, [corpus], SUMMARY, {})) == {A: ("a",)}
+    assert labels(session(corpus, [corpus])) == {A: ("a",)}
     assert "line 3 has a label but no text" in caplog.text
     with pytest.raises(DataError, match="line 3: 'input' is empty"):
         state_of([(1, A), (2, B)], [(1, A, "a"), (2, "", "b")])
