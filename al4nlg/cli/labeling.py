@@ -8,10 +8,10 @@ from typing import Any
 import click
 
 from al4nlg.cli import options
-from al4nlg.labeling.marks import UNUSABLE
+from al4nlg.labeling.batch_files import LABEL_STUDIO
+from al4nlg.labeling.keys import UNUSABLE
 from al4nlg.labeling.selection import run_round
 from al4nlg.labeling.session import DEFAULT_MODEL, Session
-from al4nlg.labeling.sheets import LABEL_STUDIO
 from data_prep.tasks import TASKS
 from repro.metrics import METRICS
 from repro.models.learner import EngineSettings, Training

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 from xml.sax.saxutils import quoteattr
 
-from al4nlg.labeling.marks import DRAFT_CHECK, SELECTED_BY, UNUSABLE, draft_check
+from al4nlg.labeling.keys import DRAFT_CHECK, SELECTED_BY, UNUSABLE, draft_check
 from data_prep.errors import DataError
 from data_prep.examples import Example
 from data_prep.tables.cells import as_text

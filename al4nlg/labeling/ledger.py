@@ -1,19 +1,26 @@
 """The pool and every label that has been handed back, from files or from Python."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from al4nlg.labeling.labels import Entry, Sheet, refuse_unknown_targets
-from al4nlg.labeling.marks import DRAFT, DRAFT_CHECK, HOLDOUT, SELECTED_BY, UNUSABLE, draft_check
-from al4nlg.labeling.matching import Match, gist
-from al4nlg.labeling.picking import Batch, BatchRow
-from al4nlg.labeling.pool import Pool
-from al4nlg.labeling.sources import Rows, paths_in, records_in, sheets_in, table_of
-from al4nlg.labeling.state import LabelingState, state_of
+from al4nlg.labeling.keys import DRAFT, DRAFT_CHECK, HOLDOUT, SELECTED_BY, UNIFORM, UNUSABLE, draft_check
+from al4nlg.labeling.pool import Pool, gist
+from al4nlg.labeling.sheets import (
+    Entry,
+    Match,
+    Rows,
+    Sheet,
+    paths_in,
+    records_in,
+    refuse_unknown_targets,
+    sheets_in,
+    table_of,
+)
 from al4nlg.labeling.writing import check_writable, write_json
 from data_prep.atomic import replacing
 from data_prep.errors import DataError
@@ -21,13 +28,93 @@ from data_prep.examples import Example
 from data_prep.hashing import sha256_of
 from data_prep.paths import home_expanded
 from data_prep.tables.cells import as_text
-from data_prep.tables.columns import Columns, names_sought, renames
+from data_prep.tables.columns import ColumnLayout, Columns, names_sought, renames, row_id
+from data_prep.tables.examples import merged
 from data_prep.tables.locations import local_files
-from data_prep.tables.table import SCORE, name_key
+from data_prep.tables.table import SCORE, Row, name_key
 from data_prep.tasks import Task
 from repro.errors import SettingsError
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class LabelingState:
+    labeled: list[Example]  # the rows to train on, sorted by text so that no file's order matters
+    unlabeled: list[Example]  # in the pool's order, each input once
+    # What writing a sheet needs:
+    layout: ColumnLayout
+    rows: dict[str, Row]  # the pool's, by example id
+    files: tuple[Path, ...]
+    columns: Columns
+    own_columns: frozenset[int] = frozenset()  # our marks, in a pool that is itself a sheet
+    # What the marks in the sheets say:
+    held_out: list[Example] = field(default_factory=list)  # some may have no label yet
+    unusable: list[Example] = field(default_factory=list)
+    picked_by: dict[str, str] = field(default_factory=dict)  # the strategy, for each labeled id that had one
+
+
+def state_of(pool: Pool, entries: Sequence[Entry], files: Sequence[Path], columns: Columns) -> LabelingState:
+    groups: dict[tuple[str, ...], list[Entry]] = {}
+    for entry in (*pool.entries, *entries):
+        groups.setdefault(gist(entry.match.origin), []).append(entry)
+    settled = [
+        group for group in groups.values() if any(e.is_answered or e.selected_by == HOLDOUT for e in group)
+    ]
+    examples = _one_example_each([[entry.match for entry in group] for group in settled], set(pool.rows))
+
+    labeled, held_out, unusable, picked_by = [], [], [], {}
+    for example, group in sorted(zip(examples, settled, strict=True), key=lambda p: (p[0].content, p[0].id)):
+        ways = {entry.selected_by for entry in group}
+        if any(entry.unusable for entry in group):
+            unusable.append(example)
+        elif HOLDOUT in ways:
+            held_out.append(example)
+        else:
+            labeled.append(example)
+            if strategies := ways.difference(UNIFORM):
+                picked_by[example.id] = min(strategies)
+
+    matches = [entry.match for group in settled for entry in group]
+    versions = {example for match in matches for example in (match.example, *match.origins)}
+    taken = {duplicate.content for example in versions for duplicate in pool.index.duplicates(example)}
+    unlabeled: dict[tuple[str, ...], Example] = {}
+    for example in pool.examples:
+        if example.content not in taken:
+            unlabeled.setdefault(example.content, example)
+    layout = pool.sheet.layout if pool.sheet else ColumnLayout([], None, (), None, ())
+    own_columns = frozenset(pool.sheet.own_columns if pool.sheet else ())
+    return LabelingState(
+        *(labeled, list(unlabeled.values()), layout, pool.rows, tuple(files), columns, own_columns),
+        *(held_out, unusable, picked_by),
+    )
+
+
+def _one_example_each(groups: Sequence[Sequence[Match]], pool_ids: set[str]) -> list[Example]:
+    """One example for each input, with all of its labels, and an id that no other example has."""
+
+    def edited_first(match: Match) -> tuple[object, ...]:
+        example, is_original = match.example, match.example.content == match.origin.content
+        return not example.references, not match.origins, is_original, example.content, example.id
+
+    firsts = [min(group, key=edited_first) for group in groups]
+    uses = Counter(first.example.id for first in firsts)
+    examples, disputed = [], []
+    for first, group in zip(firsts, groups, strict=True):
+        labeled = [match.example for match in group if match.example.references]
+        example = merged([first.example, *labeled])
+        if not first.origins and (example.id in pool_ids or uses[example.id] > 1):
+            example = replace(example, id=row_id(example.input, example.answer, example.extras))
+        if len({version.references for version in labeled}) > 1:
+            disputed.append(example.id)
+        examples.append(example)
+    if disputed:
+        log.warning(
+            "%d inputs (such as the id %r) were given different labels. All count as references in a test, "
+            "and one of them is trained on",
+            *(len(disputed), min(disputed)),
+        )
+    return examples
 
 
 class Ledger:
@@ -39,7 +126,7 @@ class Ledger:
         self._sheets = [self.pool.sheet] if self.pool.sheet else []
         self._from_files: dict[Path, list[Entry]] = {}
         self._from_python: dict[tuple[str, ...], list[Entry]] = {}
-        self._offered: dict[str, tuple[Example, BatchRow]] = {}
+        self._offered: dict[str, tuple[Example, str, str | None]] = {}
         self._marks: list[Entry] = []  # they outlive a label from Python that is replaced
         self._absorbed: set[str] = set()  # the hashes of files that hold nothing but labels that we have
         self._state: LabelingState | None = None
@@ -48,17 +135,15 @@ class Ledger:
     def state(self) -> LabelingState:
         if self._state is None:
             refuse_unknown_targets(self.names, self._sheets)
-            offered = [
-                Entry(Match(example, (example,)), row.selected_by) for example, row in self._offered.values()
-            ]
+            offered = [Entry(Match(example, (example,)), way) for example, way, _ in self._offered.values()]
             groups = (*self._from_files.values(), *self._from_python.values(), self._marks, offered)
             files = (*self.pool_files, *self._from_files)
             self._state = state_of(self.pool, [e for group in groups for e in group], files, self.columns)
         return self._state
 
-    def offer(self, batch: Batch) -> None:
+    def offer(self, example: Example, selected_by: str, draft: str | None) -> None:
         """Remember how the rows were selected, since labels that come back from Python do not say."""
-        self._offered |= {row.id: (example, row) for example, row in batch}
+        self._offered[example.id] = (example, selected_by, draft)
         self._state = None
 
     def add(self, labels: Rows | Mapping[Any, Any], leave_out: Sequence[Path] = ()) -> None:
@@ -170,7 +255,7 @@ class Ledger:
             SELECTED_BY in record and "input" in record
         ):  # a BatchRow calls the first column so, whatever the task
             record[self.task.fields[0]] = record.pop("input")
-        if DRAFT in record and identifier in self._offered and (draft := self._offered[identifier][1].draft):
+        if DRAFT in record and identifier in self._offered and (draft := self._offered[identifier][2]):
             record[DRAFT_CHECK] = draft_check(draft)
         given = {name_key(title) for title in record}
         wanted = (*self.task.fields, *self.task.extra_fields)

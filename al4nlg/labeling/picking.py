@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from al4nlg.labeling.marks import HOLDOUT
+from al4nlg.labeling.keys import HOLDOUT
+from al4nlg.labeling.ledger import LabelingState
 from al4nlg.labeling.model import LazyLearner
-from al4nlg.labeling.state import LabelingState
 from data_prep.examples import Example
 from data_prep.hashing import short_hash
 from repro.errors import PoolExhaustedError, SettingsError

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from al4nlg.labeling.picking import BatchRow
 from al4nlg.labeling.session import DEFAULT_MODEL, Session
-from al4nlg.labeling.sources import Rows
+from al4nlg.labeling.sheets import Rows
 from data_prep.tables.columns import Columns
 from repro.strategies.variants import StrategyEntry
 

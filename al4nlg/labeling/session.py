@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from al4nlg.labeling.batch_files import check_sheet, write_batch
 from al4nlg.labeling.curve import Evaluation
 from al4nlg.labeling.curve_files import write_curve
 from al4nlg.labeling.evaluation import measure_curve
@@ -12,8 +13,7 @@ from al4nlg.labeling.model import LazyLearner
 from al4nlg.labeling.picking import BatchRow, Picker
 from al4nlg.labeling.prediction import Prediction
 from al4nlg.labeling.saved import RECIPE, check_model_folder, read_recipe, recipe_of, save_model
-from al4nlg.labeling.sheets import check_sheet, write_batch
-from al4nlg.labeling.sources import Rows
+from al4nlg.labeling.sheets import Rows
 from al4nlg.labeling.writing import check_writable
 from data_prep.errors import DataError
 from data_prep.examples import Example
@@ -134,7 +134,8 @@ class Session:
         batch = self._picker.batch(state, study, n, holdout, drafts=drafts)
         if output:
             write_batch(home_expanded(output), self.task, state, batch)
-        self._ledger.offer(batch)
+        for example, row in batch:
+            self._ledger.offer(example, row.selected_by, row.draft)
         return [row for _, row in batch]
 
     def label(self, labels: Rows | Mapping[Any, Any], *, leave_out: Sequence[str | Path] = ()) -> None:

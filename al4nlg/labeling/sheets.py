@@ -1,216 +1,276 @@
-"""Writing the next batch as a sheet, or as tasks for Label Studio."""
+"""What one sheet says about each of its rows: its labels, how it was selected, and whether it is unusable."""
 
 import logging
-import tempfile
-from collections.abc import Sequence
-from functools import partial
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, is_dataclass, replace
+from os import PathLike
 from pathlib import Path
 from typing import Any
-from zipfile import ZipFile
 
 from al4nlg.labeling import label_studio
-from al4nlg.labeling.marks import (
+from al4nlg.labeling.damage import has_lost_letters, is_damaged, looks_converted, plain
+from al4nlg.labeling.keys import (
     DRAFT,
     DRAFT_BESIDE_THE_POOLS,
     DRAFT_CHECK,
     HOLDOUT,
     SELECTED_BY,
-    UNIFORM,
     draft_check,
+    means_unusable,
 )
-from al4nlg.labeling.picking import Batch
-from al4nlg.labeling.state import LabelingState
-from al4nlg.labeling.workbook_writer import write_workbook
-from al4nlg.labeling.writing import (
-    Recognizer,
-    check_writable,
-    is_replaceable,
-    not_overwritten,
-    write_cells,
-    write_json,
-    writing,
-)
+from al4nlg.labeling.writing import FORMATS
 from data_prep.errors import DataError
 from data_prep.examples import Example
-from data_prep.tables.cells import EXCEL_CELL_LIMIT, as_text, excel_length
-from data_prep.tables.columns import DISPLACED, TARGETS, Columns, present
+from data_prep.paths import home_expanded
+from data_prep.tables.cells import CUT_MARK, SHOWN_ERROR, as_text, tidy
+from data_prep.tables.columns import TARGETS, ColumnLayout, Names, find_layout, present
+from data_prep.tables.locations import tables_in
+from data_prep.tables.parallel import INPUT_SUFFIXES
 from data_prep.tables.reading import read_table
-from data_prep.tables.table import SCORE, name_key
-from data_prep.tables.workbook import read_worksheets
+from data_prep.tables.records import stream_records
+from data_prep.tables.table import SCORE, Row, Table, missing_column, name_key
+from data_prep.tables.text_files import format_of
 from data_prep.tasks import Task
 
 log = logging.getLogger(__name__)
 
-LABEL_STUDIO = ".json"
-SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl", LABEL_STUDIO)
+A_STRATEGY = "a strategy"  # how a row was selected, if only its score shows that it was not at random
+_ADDED_TO_A_TITLE = re.compile(r" \((?:pool|column \d+)\)$")  # by us, to keep columns apart
 
 
-def check_output(
-    path: Path, inputs: Sequence[Path], columns: Columns | None = None, recognize: Recognizer | None = None
-) -> None:
-    """Refuse a path that we cannot or must not write. `columns` tells where else labels may stand."""
-    if path.suffix.lower() not in SUFFIXES:
-        raise DataError(f"{path}: a sheet's name must end in one of {', '.join(SUFFIXES)}")
-    check_writable(path, inputs)
-    if not is_replaceable(path, recognize):
-        raise not_overwritten(path, _contents(path, columns or {}))
+@dataclass(frozen=True)
+class Match:
+    example: Example  # to train on: the pool's text, unless a person has edited it
+    origins: tuple[Example, ...]  # the pool's rows that it labels, the one it came from first
+
+    @property
+    def origin(self) -> Example:
+        return (*self.origins, self.example)[0]
 
 
-def check_sheet(path: Path, state: LabelingState) -> None:
-    check_output(path, state.files, state.columns, partial(_is_untouched, state))
+@dataclass(frozen=True)
+class Entry:
+    match: Match  # its example has no references unless the row is labeled
+    selected_by: str = ""
+    unusable: bool = False
+
+    @property
+    def is_answered(self) -> bool:
+        return self.unusable or bool(self.match.example.references)
 
 
-def write_batch(path: Path, task: Task, state: LabelingState, batch: Batch) -> None:
-    if path.suffix.lower() == LABEL_STUDIO:
-        _write_tasks(path, task, batch)
-        return
-    picks, rows = zip(*batch, strict=True)
-    scores, ways = [row.selection_score for row in rows], [row.selected_by for row in rows]
-    drafts = [row.draft for row in rows] if any(row.draft is not None for row in rows) else []
-    # Scores already show that a strategy picked the rows. The column is for what they do not show.
-    is_shown = HOLDOUT not in ways and (ways[0] in UNIFORM or any(score is not None for score in scores))
-    write_sheet(path, state, picks, scores, () if is_shown else ways, drafts)
+class Sheet:
+    """A table that may hold labels: one of our sheets, an export of Label Studio, or the user's own."""
 
-
-def write_sheet(
-    path: Path,
-    state: LabelingState,
-    picks: Sequence[Example],
-    scores: Sequence[float | None],
-    selected_by: Sequence[str] = (),
-    drafts: Sequence[str | None] = (),
-) -> None:
-    """Write `picks`, which come from `state.unlabeled`, in the order given."""
-    suffix = path.suffix.lower()
-    header, rows = _sheet(state, picks, _own_columns(picks, scores, selected_by, drafts), suffix == ".jsonl")
-    check_sheet(path, state)  # somebody may have begun to label while the model ran
-    with writing(path, partial(_is_untouched, state)) as scratch:
-        _render(scratch, header, rows)
-    if suffix != ".jsonl" and any(excel_length(as_text(v)) > EXCEL_CELL_LIMIT for row in rows for v in row):
-        remedy = "they are cut there, and training uses the pool's full text"
-        if suffix != ".xlsx":
-            remedy = "write an .xlsx sheet instead if you label in a spreadsheet"
-        log.warning("%s: some cells are longer than Excel allows; %s", path, remedy)
-
-
-def _write_tasks(path: Path, task: Task, batch: Batch) -> None:
-    """The labeling config goes beside the tasks, unless the user has edited the one that is there."""
-    tasks = (label_studio.task_of(task, example, row.selected_by, row.draft) for example, row in batch)
-    with writing(path) as scratch:
-        write_json(scratch, tasks, as_list=True)
-    if is_replaceable(config := path.with_suffix(".xml")):
-        with writing(config) as scratch:
-            scratch.write_text(label_studio.labeling_config(task), "utf-8")
-
-
-def _render(path: Path, header: list[str], rows: list[list[object]]) -> None:
-    if path.suffix.lower() == ".xlsx":
-        write_workbook(path, [header, *rows], [*map(name_key, header)].index("target"))
-    else:
-        write_cells(path, path.suffix.lower(), header, rows)
-
-
-def _is_untouched(state: LabelingState, path: Path) -> bool:
-    """Whether writing a sheet of the same rows of the pool gives the same file."""
-    try:
-        table = read_table(path, [SCORE, "id", "target"])
-
-        def column(*titles: str) -> list[Any]:
-            return next(([row.cells.get(x) for row in table.rows] for x in present(table, titles)), [])
-
-        known = {e.id: e for e in (*state.unusable, *state.held_out, *state.labeled, *state.unlabeled)}
-        ids = column("id" if state.layout.id is None else state.layout.header[state.layout.id])
-        picks = [known[as_text(identifier).strip()] for identifier in ids]
-        scores = [float(score) if as_text(score) else None for score in column(SCORE)]
-        ways = [*map(as_text, column(SELECTED_BY))]
-        drafts = column(DRAFT_BESIDE_THE_POOLS, DRAFT) if column(DRAFT_CHECK) else []
-        if not picks or len(scores) != len(picks) or len(set(ways) - {HOLDOUT}) > 1:
-            return False
-        sheet = _sheet(
-            state, picks, _own_columns(picks, scores, ways, drafts), path.suffix.lower() == ".jsonl"
+    def __init__(self, table: Table, task: Task, names: Names, *, lenient: bool = True) -> None:
+        self.from_label_studio = label_studio.is_label_studio(table)
+        if self.from_label_studio:
+            table, lenient = label_studio.as_sheet(table), True
+        self.table, self.names = table, names
+        layout = find_layout(table, task, names, lenient=lenient)
+        self._score = table.find(SCORE)
+        self.is_ours = self._score is not None
+        self._selected_by, self._check = table.find(SELECTED_BY), table.find(DRAFT_CHECK)
+        drafts = present(table, [DRAFT_BESIDE_THE_POOLS, DRAFT]) if self._check is not None else ()
+        self._draft = drafts[0] if drafts and not self.from_label_studio else None
+        self.layout = (
+            replace(layout, targets=self._label_columns(layout)) if lenient or self.is_ours else layout
         )
-    except (DataError, KeyError, TypeError, ValueError):  # a cell is not of the kind that we write there
-        return False
-    with tempfile.TemporaryDirectory() as folder:
-        _render(again := Path(folder, path.name), *sheet)
-        return _without_times(again) == _without_times(path)
+        # The checks of the drafts that no longer stand in their own row.
+        self._displaced = {
+            self._cell(row, self._check)
+            for row in (table.rows if self._draft is not None else ())
+            if draft_check(self._cell(row, self._draft)) != self._cell(row, self._check)
+        }
+
+    @property
+    def own_columns(self) -> set[int]:
+        """The columns that we added beside `id` and `target`."""
+        ours = (self._score, self._selected_by, self._draft, self._check) if self.is_ours else ()
+        return {column for column in ours if column is not None}
+
+    def require_targets(self) -> None:
+        if not self.layout.targets:
+            raise missing_column(self.table.name, self.names.get("target", TARGETS)[0], self.table.header)
+
+    def has_text(self, row: Row) -> bool:
+        return all(self.layout.text(row, column) for column in self.layout.fields)
+
+    def labels(self, row: Row) -> tuple[str, ...]:
+        """What is in the target or, while that is empty, a draft that was edited in place."""
+        labels = self.layout.references(row) or self._edited_draft(row)
+        if shown := next(filter(SHOWN_ERROR.fullmatch, labels), None):
+            raise DataError(
+                f"{row.place}: the label is the formula error {shown}; "
+                "empty the cell, or format it as text and retype it"
+            )
+        return labels
+
+    def example(self, row: Row) -> Example:
+        return replace(self.layout.example(row), references=self.labels(row))
+
+    def entry(self, row: Row, match: Match) -> Entry:
+        labels = self.labels(row)
+        unusable = any(map(means_unusable, labels))
+        example = replace(match.example, references=() if unusable else labels)
+        if example.references and example.input.endswith(CUT_MARK):
+            advice = (
+                "was cut to fit a spreadsheet; give a pool that holds its row (--pool for train and evaluate)"
+            )
+            raise self.layout.error(row, self.layout.fields[0], advice)
+        return Entry(replace(match, example=example), self._way(row), unusable)
+
+    def report_drafts(self) -> None:
+        if self._check is None:
+            return
+        rows = self.table.rows
+        edited = sum(bool(self.labels(row)) and not self.layout.references(row) for row in rows)
+        accepted = sum(
+            draft_check(text) == self._cell(row, self._check) for row in rows for text in self.labels(row)
+        )
+        if edited:
+            log.info(
+                "%s: drafts that were edited in place, and count as labels: %d.", self.table.name, edited
+            )
+        if accepted:
+            log.info("%s: labels that are the same as their draft: %d.", self.table.name, accepted)
+
+    def new_text(self, row: Row, original: dict[str, list[str]] | None) -> str | None:
+        """The title of a column whose text is not in `original`, which is the pool's row by column name.
+
+        Without that row, only text to the right of our score is known to be new.
+        """
+        layout, header = self.layout, self.table.header
+        known = {layout.id, *layout.fields, *dict(layout.extras).values(), *layout.targets, *self.own_columns}
+        if self.is_ours:  # we add an id even if the pool has one under another name
+            known.update(present(self.table, ["id"]))
+        if original is None:
+            known |= {x for x in row.cells if self._score is None or x < self._score}
+        for column in sorted(row.cells.keys() - known):
+            title = (
+                header[column] if column < len(header) and header[column].strip() else f"number {column + 1}"
+            )
+            before = (original or {}).get(name_key(_ADDED_TO_A_TITLE.sub("", title)), [""])
+            text = plain(self._cell(row, column))
+            if text and not any(text == plain(old) or is_damaged(old, text) for old in before):
+                return title
+        return None
+
+    def _label_columns(self, layout: ColumnLayout) -> tuple[int, ...]:
+        """Under a rename, `target` holds labels too, unless the file is the user's and has them elsewhere."""
+        if not self.is_ours and any(layout.references(row) for row in self.table.rows):
+            return layout.targets
+        columns = dict.fromkeys(layout.targets + present(self.table, ["target"]))
+        return tuple(column for column in columns if column not in (*layout.fields, self._draft))
+
+    def _way(self, row: Row) -> str:
+        """How the row was selected. In a table of the user's, a column of that name may mean anything."""
+        named = self._cell(row, self._selected_by)
+        if name_key(named) == HOLDOUT:
+            return HOLDOUT
+        return (named or A_STRATEGY * bool(self._cell(row, self._score))) if self.is_ours else ""
+
+    def _edited_draft(self, row: Row) -> tuple[str, ...]:
+        draft = self._cell(row, self._draft)
+        if not draft or draft_check(draft) == self._cell(row, self._check):
+            return ()
+        assert self._draft is not None
+        if draft_check(draft) in self._displaced:
+            raise self.layout.error(
+                row,
+                self._draft,
+                "holds another row's draft, as happens when one column is sorted alone. "
+                "Undo the sort or, if it is a label, move it to 'target'",
+            )
+        changed_by_saving = looks_converted(draft) or has_lost_letters(draft) or SHOWN_ERROR.fullmatch(draft)
+        if changed_by_saving or not self._cell(row, self._check):
+            raise self.layout.error(
+                row,
+                self._draft,
+                f"is not the draft that was written, and a spreadsheet may have changed it ({draft[:40]!r}). "
+                "Move it to 'target' if it is a label, or else empty the cell",
+            )
+        return (draft,)
+
+    def _cell(self, row: Row, column: int | None) -> str:
+        return "" if column is None else tidy(as_text(row.cells.get(column)))
 
 
-def _without_times(path: Path) -> object:
-    if path.suffix.lower() != ".xlsx":
-        return path.read_bytes()
-    with ZipFile(path) as parts:
-        return {name: parts.read(name) for name in parts.namelist() if name != "docProps/core.xml"}
+def refuse_unknown_targets(names: Names, sheets: Sequence[Sheet]) -> None:
+    """A renamed target may be missing from the pool or from a sheet, but not from all of them."""
+    for name in names.get("target", ()):
+        if sheets and name not in TARGETS and all(sheet.table.find(name) is None for sheet in sheets):
+            raise missing_column(sheets[0].table.name, name, sheets[0].table.header)
 
 
-def _contents(path: Path, columns: Columns) -> str:
-    """What a file holds that is not as we wrote it, in words."""
-    renamed = [columns.get(ours, ()) for ours in TARGETS]
-    labels = [
-        *TARGETS,
-        *(name for names in renamed for name in ([names] if isinstance(names, str) else names)),
+# A path, several paths, a DataFrame, or a list of texts or of dicts. A lone string is always a path.
+Rows = str | PathLike[str] | Iterable[Any]
+
+
+def paths_in(rows: Rows) -> list[Path] | None:
+    """The files that `rows` names, or None if it holds the rows themselves."""
+    if isinstance(rows, str | PathLike):
+        return [home_expanded(rows)]
+    if not (isinstance(rows, list | tuple) and all(map(_may_be_path, rows))):
+        return None
+    # Strings are texts unless one names a file. A missing file among the others is then reported.
+    if any(isinstance(row, PathLike) or home_expanded(row).is_file() for row in rows):
+        return [home_expanded(row) for row in rows]
+    return None
+
+
+def table_of(rows: Rows, title: str, task: Task, names: Sequence[str]) -> Table:
+    if paths := paths_in(rows):
+        return read_table(paths, names)
+    records = ((f"{title}, row {n}", record) for n, record in enumerate(records_in(rows, task), 1))
+    table = stream_records(title, records, names).table()
+    if not table.rows:
+        raise DataError(f"there are no rows in {title}")
+    return table
+
+
+def records_in(rows: Any, task: Task) -> Iterator[Any]:
+    if isinstance(rows, Mapping):
+        raise DataError("rows must be a list or a DataFrame, not a dict: wrap it in pandas.DataFrame(...)")
+    if hasattr(rows, "notna"):  # pandas has several values for an empty cell
+        rows = rows.astype(object).where(rows.notna(), None)
+        rows = rows.rename(columns=str).to_dict("records") if hasattr(rows, "columns") else rows
+    for row in rows:
+        if is_dataclass(row) and not isinstance(row, type):
+            row = asdict(row)
+        elif row is None or isinstance(row, str):
+            row = {task.fields[0]: row}
+        if isinstance(row, Mapping):
+            row = {str(key): _plain(value) for key, value in row.items()}
+        yield row
+
+
+def sheets_in(folder: Path, others: Sequence[Path]) -> list[Path]:
+    """The tables in a folder, apart from `others` and from the hidden and lock files of editors."""
+    skipped = {path.resolve() for path in others}
+    files = [
+        path
+        for path in sorted(folder.iterdir())
+        if not path.name.startswith((".", "~$")) and path.suffix != ".xml" and path.resolve() not in skipped
     ]
-    sought = [SCORE, "id", *labels]
-    try:
-        tables = (
-            read_worksheets(path, sought) if path.suffix.lower() == ".xlsx" else [read_table(path, sought)]
-        )
-    except DataError as error:
-        return f"it may hold labels ({error})"
-    for table in filter(lambda table: table.header, tables):
-        keys = [name_key(title) for title in table.header]
-        if SCORE not in keys or "target" not in keys:
-            return "it is not an empty sheet of ours, and may hold labels"
-        named = {keys.index(key) for key in map(name_key, labels) if key in keys}
-        for row in table.rows:
-            if any(as_text(value).strip() for x, value in row.cells.items() if x in named or x >= len(keys)):
-                return f"it holds labels ({row.place.rpartition(', ')[2]})"
-    return "it has changed since it was written (or was written elsewhere), and may hold labels"
+    sheets = []
+    for path in tables_in(files):
+        assert isinstance(path, Path)
+        if path.is_file() and format_of(path) in {*FORMATS, *INPUT_SUFFIXES} - {".txt"}:
+            sheets.append(path)
+        else:
+            log.warning("%s is not read. If it holds labels, save it in %s as .xlsx or .csv", path, folder)
+    return sheets
 
 
-def _own_columns(
-    picks: Sequence[Example],
-    scores: Sequence[float | None],
-    selected_by: Sequence[str],
-    drafts: Sequence[str | None],
-) -> dict[str, Sequence[object]]:
-    ours: dict[str, Sequence[object]] = {"id": [pick.id for pick in picks], SCORE: [*map(_rounded, scores)]}
-    if selected_by:
-        ours[SELECTED_BY] = selected_by
-    if drafts:
-        ours |= {DRAFT_CHECK: [draft_check(draft) if draft else "" for draft in drafts], DRAFT: drafts}
-    return ours | {"target": [""] * len(picks)}
+def _may_be_path(row: object) -> bool:
+    if isinstance(row, str):
+        return len(row) < 250 and format_of(Path(row)) in (*FORMATS, *INPUT_SUFFIXES)
+    return isinstance(row, PathLike)
 
 
-def _sheet(
-    state: LabelingState, picks: Sequence[Example], ours: dict[str, Sequence[object]], typed: bool
-) -> tuple[list[str], list[list[object]]]:
-    """The pool's columns, and then those of `ours` that it lacks. Values become text unless `typed`."""
-    layout, titles = state.layout, dict(enumerate(state.layout.header))
-    for x in sorted({x for pick in picks for x in state.rows[pick.id].cells}):
-        titles.setdefault(x, "")  # a worksheet's cells to the right of its header
-    titles = {x: title for x, title in titles.items() if x not in state.own_columns}
-    for x, title in titles.items():
-        if name_key(title) == "target" and x not in layout.targets:  # would be read back as labels
-            titles[x] = DISPLACED
-        elif name_key(title) in (SELECTED_BY, DRAFT_CHECK):
-            titles[x] = f"{title} (pool)"
-    keys = {name_key(title) for title in titles.values()}
-    ours = {DRAFT_BESIDE_THE_POOLS if name == DRAFT and name in keys else name: v for name, v in ours.items()}
-    added = [name for name in ours if name not in keys]
-
-    rows = []
-    for y, pick in enumerate(picks):
-        row = state.rows[pick.id]
-        cells = dict(row.cells) if typed else {x: as_text(value) for x, value in row.cells.items()}
-        for x, text in zip(layout.fields, pick.content, strict=False):
-            if not typed and isinstance(row.cells[x], list | dict):  # a list of sentences is hard to read
-                cells[x] = text
-        if layout.id is not None and layout.text(row, layout.id) != pick.id:
-            cells[layout.id] = pick.id
-        rows.append([cells.get(x) for x in titles] + [ours[name][y] for name in added])
-    return [*titles.values(), *added], rows
-
-
-def _rounded(score: float | None) -> float | None:
-    return float(f"{score:.6g}") if score is not None else None
+def _plain(value: Any) -> Any:
+    """NumPy's numbers and arrays, and tuples, as the values that JSON has."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return list(value) if isinstance(value, tuple) else value
