@@ -9,12 +9,11 @@ from pathlib import Path
 from data_prep.atomic import replacing, write_text
 from data_prep.errors import DataError
 from data_prep.examples import Example, examples_sha256, write_examples
-from data_prep.fetch.sources import find_sources
 from data_prep.hashing import sha256_of, text_sha256
 from data_prep.paraphrases.filter import ClusterScorer
 from data_prep.paraphrases.kept_ids import format_kept_ids, read_kept_ids
 from data_prep.prepared import KEPT_IDS, RECORD, TEST, TRAIN, DatasetRecord, read_dataset_record
-from data_prep.reading import Contents, read_corpus, read_paraphrases, read_tables
+from data_prep.reading import Contents, read_dataset
 from data_prep.spec import DatasetSpec
 from data_prep.splits import split
 from data_prep.staleness import data_settings, difference
@@ -57,7 +56,7 @@ def prepare(
     """
 
     def make(version: int, spec: DatasetSpec = spec) -> _Made:
-        contents = _read(spec, raw, score_clusters, version)
+        contents = read_dataset(spec, raw, score_clusters, version)
         return _Made(contents, _split(spec, contents, test_size), version)
 
     spec.check_files()
@@ -102,16 +101,6 @@ def _warn_of_machine_inputs(spec: DatasetSpec, folder: Path) -> None:
             "They are kept. For human inputs only, use a new output folder%s.",
             *(spec.title, count, len(pairs), " and remove `kept_ids`" if spec.kept_ids else ""),
         )
-
-
-def _read(spec: DatasetSpec, raw: Path | None, score_clusters: ClusterScorer, version: int) -> Contents:
-    if spec.corpus is None:
-        return read_tables(spec, raw, version)
-    sources = find_sources(spec, raw, fetch=True)
-    log.info("preparing %s", spec.title)
-    if spec.corpus.filtered:
-        return read_paraphrases(spec, sources, score_clusters, version)
-    return read_corpus(spec, sources)
 
 
 def _split(spec: DatasetSpec, contents: Contents, test_size: int) -> dict[str, list[Example]]:

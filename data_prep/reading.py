@@ -1,17 +1,17 @@
 """From a dataset's sources to its rows, through its reader and, for paraphrase corpora, the filter."""
 
+import logging
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from data_prep.corpora.corpus import Reader
+from data_prep.corpora.corpus import Corpus
 from data_prep.corpora.rows import CorpusRow, SentenceCluster, Tally, content_id
-from data_prep.errors import DataError
 from data_prep.examples import Example
 from data_prep.fetch.cache import cache_folder
 from data_prep.fetch.members import Member
 from data_prep.fetch.releases import Split
-from data_prep.fetch.sources import Source
+from data_prep.fetch.sources import Source, find_sources
 from data_prep.fetch.tables import fetch_table
 from data_prep.hashing import short_hash, source_sha256, text_sha256
 from data_prep.paraphrases.filter import ClusterScorer, filtered_pairs, unfiltered_pairs
@@ -22,6 +22,8 @@ from data_prep.splits import usable
 from data_prep.tables.examples import read_table_examples
 from data_prep.tables.locations import HubTable, OneTable, UrlTable, local_files, tables_in
 
+log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class Contents:
@@ -31,24 +33,38 @@ class Contents:
     tally: Tally
 
 
-def read_corpus(spec: DatasetSpec, sources: Sequence[Source]) -> Contents:
-    read, tally = _reader(spec), Tally()
-    rows = usable(read(_members(sources, "train"), tally), tally)
-    if spec.corpus and spec.corpus.make_pool:
-        rows = spec.corpus.make_pool(rows)
+def read_dataset(
+    spec: DatasetSpec, raw: Path | None, score_clusters: ClusterScorer, version: int
+) -> Contents:
+    """The rows as that `version` of the rules makes them. Downloads the files that are missing."""
+    corpus = spec.corpus
+    if corpus is None:
+        return _read_tables(spec, raw, version)
+    sources = find_sources(spec, raw, fetch=True)
+    log.info("preparing %s", spec.title)
+    if corpus.filtered:
+        return _read_paraphrases(spec, corpus, sources, score_clusters, version)
+    return _read_corpus(corpus, sources)
+
+
+def _read_corpus(corpus: Corpus, sources: Sequence[Source]) -> Contents:
+    tally = Tally()
+    rows = usable(corpus.read(_members(sources, "train"), tally), tally)
+    if corpus.make_pool:
+        rows = corpus.make_pool(rows)
     test_members = _members(sources, "test")
-    test = usable(read(test_members, tally), tally) if test_members else None
+    test = usable(corpus.read(test_members, tally), tally) if test_members else None
     return Contents([source.record for source in sources], rows, test, tally)
 
 
-def read_paraphrases(
-    spec: DatasetSpec, sources: Sequence[Source], score_clusters: ClusterScorer, version: int | None = None
+def _read_paraphrases(
+    spec: DatasetSpec, corpus: Corpus, sources: Sequence[Source], score_clusters: ClusterScorer, version: int
 ) -> Contents:
-    tally, limit, version = Tally(), spec.pair_limit, version or spec.version
+    tally, limit = Tally(), spec.pair_limit
     records = [source.record for source in sources]
 
     def clusters(only: Collection[str] | None = None) -> Iterable[SentenceCluster]:
-        found = _reader(spec)(_members(sources, "train"), tally, wanted=limit or 1, only=only)
+        found = corpus.read(_members(sources, "train"), tally, wanted=limit or 1, only=only)
         return found if version > 1 else (replace(cluster, first_is_input=False) for cluster in found)
 
     if spec.kept_ids:
@@ -67,7 +83,7 @@ def read_paraphrases(
     return Contents(records, [CorpusRow(pair) for pair in pairs], None, tally)
 
 
-def read_tables(spec: DatasetSpec, raw: Path | None = None, version: int | None = None) -> Contents:
+def _read_tables(spec: DatasetSpec, raw: Path | None, version: int) -> Contents:
     tally, sources, sides = Tally(), [], []
     for tables in filter(None, map(tables_in, (spec.pool, spec.test))):
         local = tuple(fetch_table(spec, t, raw) if isinstance(t, UrlTable) else t for t in tables)
@@ -82,25 +98,14 @@ def read_tables(spec: DatasetSpec, raw: Path | None = None, version: int | None 
 
 def table_records(table: OneTable, examples: Sequence[Example] = ()) -> list[SourceRecord]:
     """One record for each of the table's files."""
-    if isinstance(table, HubTable | UrlTable):
-        return [table_record(table, examples)]
-    return [table_record(file) for file in local_files(table)]
-
-
-def table_record(table: Path | HubTable | UrlTable, examples: Sequence[Example] = ()) -> SourceRecord:
-    if isinstance(table, Path):
-        return SourceRecord(name=table.name, sha256=source_sha256(table))
     if isinstance(table, UrlTable):
-        return SourceRecord(name=table.file_name, address=table.public_url, sha256=table.sha256, pinned=True)
-    # A Hub table is not one file, so its hash is that of the examples.
-    content = "".join(f"{example.id} {content_id(example)}\n" for example in examples)
-    return SourceRecord(name=f"{table.hub} ({table.split})", sha256=text_sha256(content))
-
-
-def _reader(spec: DatasetSpec) -> Reader:
-    if spec.corpus is None or spec.corpus.read is None:
-        raise DataError(f"{spec.title} has no reader; give its Corpus one as `read`")
-    return spec.corpus.read
+        return [
+            SourceRecord(name=table.file_name, address=table.public_url, sha256=table.sha256, pinned=True)
+        ]
+    if isinstance(table, HubTable):  # it is not one file, so its hash is that of the examples
+        content = "".join(f"{example.id} {content_id(example)}\n" for example in examples)
+        return [SourceRecord(name=f"{table.hub} ({table.split})", sha256=text_sha256(content))]
+    return [SourceRecord(name=file.name, sha256=source_sha256(file)) for file in local_files(table)]
 
 
 def _members(sources: Sequence[Source], split: Split) -> list[Member]:

@@ -6,11 +6,19 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
-from data_prep.corpora import CORPORA, Corpus
+from data_prep.corpora import CORPORA
+from data_prep.corpora.corpus import Corpus
 from data_prep.errors import DataError
-from data_prep.tables.locations import File, Paths, UrlTable, local_files, parse_source, resolved, tables_in
-from data_prep.tables.locations import HubTable as HubTable
-from data_prep.tables.locations import TableSource as TableSource
+from data_prep.tables.locations import (
+    File,
+    Paths,
+    TableSource,
+    UrlTable,
+    local_files,
+    parse_source,
+    resolved,
+    tables_in,
+)
 from data_prep.tasks import TASKS, Task, make_task
 
 

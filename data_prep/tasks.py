@@ -8,9 +8,6 @@ from functools import cached_property
 from data_prep.errors import DataError
 from data_prep.examples import Example
 
-TaskName = str
-MetricName = str
-
 # A column's name in single braces. Other braces, such as those of JSON, are text.
 _PLACEHOLDER = re.compile(r"\{(?:input|context|answer)\}|(?<!\{)\{[^\W\d](?:[\w .-]*\w)?\}")
 
@@ -31,9 +28,9 @@ class Prompt:
 
 @dataclass(frozen=True)
 class Task:
-    name: TaskName
+    name: str
     template: str
-    metric: MetricName
+    metric: str
     max_new_tokens: int = 64
     language: str | None = None  # decides how the metrics split words; by default the references' script does
     clean_up_spaces: bool = True  # whether decoding removes the space before punctuation
@@ -82,7 +79,7 @@ class Task:
         return Prompt(filled(before), values[body], filled(after), keep)
 
 
-TASKS: dict[TaskName, Task] = {
+TASKS: dict[str, Task] = {
     task.name: task
     for task in (
         Task("paraphrase", "Here is a text: {input}\nWrite a paraphrase for this text:", "ibleu"),

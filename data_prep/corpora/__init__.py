@@ -3,8 +3,6 @@
 from data_prep.corpora import debatesum, demo, disflqa, gyafc, mlqa, mscoco, newsqa, parabank, tldr
 from data_prep.corpora.corpus import Corpus
 
-__all__ = ["CORPORA", "Corpus"]
-
 CORPORA: dict[str, Corpus] = {
     corpus.name: corpus
     for module in (mscoco, parabank, debatesum, tldr, newsqa, mlqa, gyafc, disflqa, demo)

@@ -7,7 +7,7 @@ from importlib import resources
 from pathlib import Path
 
 from data_prep import hashing
-from data_prep.corpora import Corpus
+from data_prep.corpora.corpus import Corpus
 from data_prep.errors import DataError, DownloadFailedError
 from data_prep.fetch.cache import cache_folder
 from data_prep.fetch.download import DownloadError, WrongAddressError, download, mirrored

@@ -14,7 +14,6 @@ from data_prep.tables.table import (
     MAX_CELL_CHARACTERS,
     Row,
     RowStream,
-    Table,
     header_fit,
     header_rank,
     stream_below_header,
@@ -26,10 +25,6 @@ log = logging.getLogger(__name__)
 _DELIMITERS = ",;\t|"
 _NO_DELIMITER = "\ud800"  # no UTF-8 file holds it
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"')
-
-
-def read_delimited(path: Path, names: Sequence[str]) -> Table:
-    return stream_delimited(path, names).table()
 
 
 def stream_delimited(path: Path, names: Sequence[str]) -> RowStream:

@@ -24,7 +24,7 @@ def read_table(source: Source, names: Sequence[str]) -> Table:
     return _stream(source, names).table()
 
 
-def stream_table(source: Source, names: Sequence[str], rows_per_piece: int = 1000) -> Iterator[Table]:
+def stream_table(source: Source, names: Sequence[str], rows_per_piece: int) -> Iterator[Table]:
     """The table in pieces, of which there is at least one, without holding all of its rows.
 
     A first pass finds every column, and any fault in the file, before a piece is handed out.

@@ -11,28 +11,16 @@ from typing import Any
 from data_prep.errors import DataError
 from data_prep.tables.chat import chat_cells, is_conversation
 from data_prep.tables.locations import HubTable
-from data_prep.tables.table import Row, RowStream, Table, check_size, header_fit, name_key
+from data_prep.tables.table import Row, RowStream, check_size, header_fit, name_key
 from data_prep.tables.text_files import format_of, text_lines
 
-Record = tuple[str, Any]  # its place, and what should be an object
+PlacedObject = tuple[str, Any]  # a place such as "pool.jsonl, line 7", and what should be a dictionary
 
 _BATCH_ROWS = 256
 _VISIBLE = re.compile(r"[^\s\ufeff]")
 
 
-def read_json(path: Path, names: Sequence[str]) -> Table:
-    return stream_json(path, names).table()
-
-
-def read_parquet(path: Path, names: Sequence[str]) -> Table:
-    return stream_parquet(path, names).table()
-
-
-def read_hub(source: HubTable, names: Sequence[str]) -> Table:
-    return stream_hub(source, names).table()
-
-
-def stream_records(name: str, records: Iterable[Record], names: Sequence[str]) -> RowStream:
+def stream_records(name: str, records: Iterable[PlacedObject], names: Sequence[str]) -> RowStream:
     """The table of some dictionaries. A dotted name among `names` becomes a column of its own."""
     header: list[str] = []
     positions: dict[str, int] = {}
@@ -98,7 +86,7 @@ def stream_hub(source: HubTable, names: Sequence[str]) -> RowStream:
     return stream_records(name, _arrow_records(name, dataset.with_format("arrow").iter(_BATCH_ROWS)), names)
 
 
-def _parquet_records(path: Path) -> Iterator[Record]:
+def _parquet_records(path: Path) -> Iterator[PlacedObject]:
     import pyarrow
     from pyarrow.parquet import ParquetFile
 
@@ -111,7 +99,7 @@ def _parquet_records(path: Path) -> Iterator[Record]:
         raise DataError(f"{path} cannot be read as Parquet: {error}") from None
 
 
-def _json_values(path: Path) -> Iterator[Record]:
+def _json_values(path: Path) -> Iterator[PlacedObject]:
     """Line by line, until a value spans lines. From there on the file is parsed in one piece."""
     decoder = json.JSONDecoder(object_pairs_hook=_without_repeats, strict=False)
     lines = (line.rstrip("\r\n") + "\n" for line in text_lines(path))
@@ -123,7 +111,7 @@ def _json_values(path: Path) -> Iterator[Record]:
         yield from values
 
 
-def _values_in(text: str, decoder: json.JSONDecoder, path: Path, first_line: int) -> Iterator[Record]:
+def _values_in(text: str, decoder: json.JSONDecoder, path: Path, first_line: int) -> Iterator[PlacedObject]:
     line, counted, end = first_line, 0, 0
     while start := _VISIBLE.search(text, end):
         line, counted = line + text.count("\n", counted, start.start()), start.start()
@@ -177,7 +165,7 @@ def _is_keyed_by_id(value: dict[str, dict[str, Any]], names: Sequence[str]) -> b
     return (header_fit(inner, roots), len(value)) > (header_fit(value, roots), len(inner))
 
 
-def _arrow_records(name: str, batches: Iterable[Any]) -> Iterator[Record]:
+def _arrow_records(name: str, batches: Iterable[Any]) -> Iterator[PlacedObject]:
     number = size = 0
     for batch in batches:
         size += batch.nbytes

@@ -93,10 +93,6 @@ def header_rank(row: Row, names: Sequence[str]) -> tuple[int, int]:
     return fit, min(len(titles), 2) if fit else len(titles)
 
 
-def below_header(name: str, rows: Iterable[Row], names: Sequence[str]) -> Table:
-    return stream_below_header(name, rows, names).table()
-
-
 def stream_below_header(name: str, rows: Iterable[Row], names: Sequence[str]) -> RowStream:
     """Make a table of a grid, without its title, its empty rows and repeats of its header."""
     filled = (row for row in rows if not row.is_empty)

@@ -45,10 +45,6 @@ def text_lines(path: Path) -> Iterator[str]:
         raise DataError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}") from None
 
 
-def decode(path: Path) -> str:
-    return "".join(text_lines(path))
-
-
 def _check_one_member(path: Path) -> None:
     """Only an archive's first file is read, so the rows of any other would be lost."""
     with zipfile.ZipFile(path) as archive:

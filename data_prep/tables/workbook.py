@@ -11,7 +11,7 @@ from zipfile import ZipFile
 
 from data_prep.errors import DataError
 from data_prep.tables.cells import FormulaError, unspell
-from data_prep.tables.table import Row, Table, below_header, check_size, header_fit
+from data_prep.tables.table import Row, Table, check_size, header_fit, stream_below_header
 
 _PLAIN_FORMAT = re.compile(r"(0+)(?:\.(0+))?(%?)")
 
@@ -47,7 +47,7 @@ def read_worksheets(path: Path, names: Sequence[str]) -> list[Table]:
             Row(f"{name}, row {y}", {x: _value(cell, shown[title][y][x]) for x, cell in row.items()})
             for y, row in grid.items()
         )
-        tables.append(below_header(name, rows, names))
+        tables.append(stream_below_header(name, rows, names).table())
     return tables
 
 

@@ -4,7 +4,8 @@ import shutil
 import pytest
 
 from data_prep import prepare
-from data_prep.corpora import CORPORA, Corpus
+from data_prep.corpora import CORPORA
+from data_prep.corpora.corpus import Corpus
 from data_prep.corpora.rows import CorpusRow, plain_example
 from data_prep.errors import DataError
 from data_prep.fetch.cache import cache_folder

@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from data_prep.errors import DataError
-from data_prep.spec import DatasetSpec, HubTable
+from data_prep.spec import DatasetSpec
+from data_prep.tables.locations import HubTable
 
 TABLE = {"name": "mine", "task": "summarization", "pool": "pool.csv"}
 

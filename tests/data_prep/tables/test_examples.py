@@ -8,9 +8,9 @@ import pytest
 
 from data_prep.errors import DataError
 from data_prep.examples import Example, write_examples
-from data_prep.spec import HubTable
 from data_prep.tables import table
 from data_prep.tables.examples import read_table_examples
+from data_prep.tables.locations import HubTable
 from tests.support.table_files import QUESTIONS, SUMMARY, save
 
 ROWS = [["id", "input", "target"], ["007", 'Zoë said "no",\nthen; left', "NA"], ["1e5", "1/2", "null"]]

@@ -259,7 +259,7 @@ def test_pieces_add_up_to_the_table(tmp_path, write, suffix):
 def test_memory_follows_the_rows_that_are_held(tmp_path, suffix):
     path = save(tmp_path / f"t.{suffix}", [ROWS[0], *([f"{n} " + "word " * 600, "x"] for n in range(600))])
     limit = csv.field_size_limit()
-    next(stream_table(path, ["input"]))  # loads the libraries
+    next(stream_table(path, ["input"], 20))  # loads the libraries
 
     def peak(work):
         tracemalloc.start()
