@@ -17,7 +17,7 @@ LENGTH = "def score(outputs, references, inputs): return sum(map(len, outputs))"
 def run(tmp_path, monkeypatch):
     """A half-finished run of the first release. Rescoring needs no model, so the copy has none."""
     monkeypatch.chdir(tmp_path)
-    return shutil.copytree(ROOT / "tests/fixtures/released_run/out", tmp_path / "run")
+    return shutil.copytree(ROOT / "tests/fixtures/released_run/9228b25", tmp_path / "run")
 
 
 def rescore(source, metric="chrf", *options, target="new", code=0):
