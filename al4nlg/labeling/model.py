@@ -1,14 +1,14 @@
-"""A learner that loads its model, and fine-tunes it, only once something is asked of it."""
+"""The model of a labeling session."""
 
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, cast
 
 from data_prep.examples import Example
-from data_prep.tasks import Prompt, Task
+from data_prep.tasks import Task
 from repro.loop import fine_tune
 from repro.models.checkpoints import Checkpoint, fetch_checkpoint
+from repro.models.deferred import DeferredLearner
 from repro.models.engines import load_learner, resolve_engine
 from repro.models.learner import Learner
 from repro.models.text_audit import audit_text, refuse_unreadable, report_audit
@@ -17,21 +17,17 @@ from repro.study import Study
 
 log = logging.getLogger(__name__)
 
-Lesson = tuple[tuple[Prompt, ...], tuple[str, ...], int]  # the arguments of `fit`
-_UNTRAINED: Lesson = ((), (), 0)
 _AUDITED_ROWS = 2_000  # of a larger pool, so that it is not tokenized a second time
 
 
-class LazyLearner:
-    """A strategy that never asks the model therefore costs nothing, and no fit is done twice in a row."""
+class LazyLearner(DeferredLearner):
+    """It knows the task, and checks before its first use that it can read the user's text."""
 
     def __init__(self, study: Study, task: Task, device: str | None, *, progress: bool) -> None:
+        super().__init__(self._load)
         self.study, self.task, self._device, self._progress = study, task, device, progress
         self.seeds = Seeds(study.seed, "", 1)
-        self._learner: Learner | None = None
         self._checkpoint: Checkpoint | None = None
-        self._wanted = _UNTRAINED
-        self._learned: Lesson | None = _UNTRAINED
         self._unaudited: tuple[str, Sequence[Example]] | None = None
         self._audited: set[tuple[str, int]] = set()
 
@@ -49,32 +45,21 @@ class LazyLearner:
 
     @property
     def learner(self) -> Learner:
-        return cast(Learner, self)
+        return self
 
     def train(self, examples: Sequence[Example]) -> None:
-        fine_tune(self.learner, self.task, examples, self.seeds.of("training", len(examples)))
+        fine_tune(self, self.task, examples, self.seeds.of("training", len(examples)))
 
     def outputs(self, examples: Sequence[Example]) -> list[str]:
-        return [output.text for output in self.learner.generate([*map(self.task.prompt, examples)])]
+        return [output.text for output in self.generate([*map(self.task.prompt, examples)])]
 
-    def fit(self, prompts: Sequence[Prompt], targets: Sequence[str], seed: int) -> None:
-        self._wanted = (tuple(prompts), tuple(targets), seed) if prompts else _UNTRAINED
-
-    def __getattr__(self, name: str) -> Any:
-        """Every other method of a Learner."""
-        if name.startswith("_") or not hasattr(Learner, name):
-            raise AttributeError(f"the learner has no method {name!r}")
+    def fitted(self) -> Learner:
         if self._unaudited:
             self._audit(*self._unaudited)
             self._unaudited = None
-        self._learner = self._learner or self._load()
-        if self._learned != self._wanted:
-            if count := len(self._wanted[0]):
-                log.info("Fine-tuning %s on %d labels.", self.study.model, count)
-            self._learned = None  # an interrupted fit leaves neither the old weights nor the new
-            self._learner.fit(*self._wanted)
-            self._learned = self._wanted
-        return getattr(self._learner, name)
+        if self.lesson.prompts and not self.is_fitted:
+            log.info("Fine-tuning %s on %d labels.", self.study.model, len(self.lesson.prompts))
+        return super().fitted()
 
     def _audit(self, title: str, examples: Sequence[Example]) -> None:
         refuse_unreadable(title, examples, self.task, self.checkpoint)

@@ -24,7 +24,7 @@ from repro.run.worker_cache import WorkerCache
 from repro.seeds import Seeds
 from repro.store.binding import Settings
 from repro.store.records import FirstBatchRecord, RoundRecord, picks_digest, write_record
-from repro.store.shared import SharedBaseLearner, SharedWork
+from repro.store.shared import SharedLearner, SharedWork
 from repro.strategies import ORACLE
 from repro.strategies.informativeness import oracle_for
 from repro.strategies.state import Strategy
@@ -97,7 +97,7 @@ def _begin(setup: Setup, job: Job, cache: WorkerCache) -> "_Trajectory":
         settings |= study.model_dump(include=set(TRAINING_KEYS))
     shared = SharedWork(setup.layout.shared(job.dataset), settings)
     warm_labels = sum(study.schedule[: study.warm_start])
-    experiment = replace(experiment, learner=SharedBaseLearner(experiment.learner, shared, warm_labels))
+    experiment = replace(experiment, learner=SharedLearner(experiment.learner, shared, warm_labels))
     strategy = make_strategy(variant, experiment, study.folder)
     if not variant.function and variant.digest(study.folder) != setup.strategy_sources.get(job.strategy):
         raise StrategyError(f"the code of {variant.name} has changed since this run began")

@@ -10,15 +10,17 @@ import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from filelock import FileLock
 
 from data_prep.atomic import replacing
 from data_prep.tasks import Prompt
-from repro.models.learner import Floats, Learner, Output
+from repro.models.deferred import DeferredLearner
+from repro.models.learner import Floats, Learner
 
 FORMAT = 1
 
@@ -60,73 +62,27 @@ class SharedWork:
             return load(path)
 
 
-class _Fit(NamedTuple):
-    prompts: tuple[Prompt, ...]
-    targets: tuple[str, ...]
-    seed: int
+class SharedLearner(DeferredLearner):
+    """Answers from `work` while strategies share a model: the base model, or one of up to `warm_labels`.
 
-
-_BASE = _Fit((), (), 0)
-
-
-class SharedBaseLearner:
-    """Wraps a Learner that holds the base model, and answers from `work` while strategies share a model.
-
-    They share the base model, and those trained on up to `warm_labels` examples. Such a model is trained only
-    when it is asked something that no other job has asked yet.
+    Such a model is trained only when it is asked something that no other job has asked yet.
     """
 
-    def __init__(self, learner: Learner, work: SharedWork, warm_labels: int = 0) -> None:
-        self._learner, self._work, self._warm_labels = learner, work, warm_labels
-        self._wanted = _BASE
-        self._loaded: _Fit | None = _BASE
-
-    @property
-    def batch_tokens(self) -> int:
-        return self._learner.batch_tokens
+    def __init__(self, base: Learner, work: SharedWork, warm_labels: int = 0) -> None:
+        super().__init__(lambda: base)
+        self._work, self._warm_labels = work, warm_labels
 
     def fit(self, prompts: Sequence[Prompt], targets: Sequence[str], seed: int) -> None:
-        self._wanted = _Fit(tuple(prompts), tuple(targets), seed) if prompts else _BASE
-        if len(prompts) > self._warm_labels:
-            self._trained()
+        super().fit(prompts, targets, seed)
+        if not self._is_shared():
+            self.fitted()  # at once, so that a round's seconds of training are not counted as testing
 
-    def generate(self, prompts: Sequence[Prompt]) -> list[Output]:
-        return [Output(*output) for output in self._ask(self._work.json, "generate", prompts)]
-
-    def beam_search(self, prompts: Sequence[Prompt], num_beams: int) -> list[Output]:
-        return [Output(*output) for output in self._ask(self._work.json, "beam_search", prompts, num_beams)]
-
-    def entropies(self, prompts: Sequence[Prompt]) -> Floats:
-        return np.asarray(self._ask(self._work.array, "entropies", prompts))
-
-    def log_probs(self, prompts: Sequence[Prompt]) -> Floats:
-        return np.asarray(self._ask(self._work.array, "log_probs", prompts))
-
-    def sample(
-        self, prompts: Sequence[Prompt], count: int, seed: int, temperature: float = 1.0
-    ) -> list[list[str]]:
-        return list(self._ask(self._work.json, "sample", prompts, count, seed, temperature))
-
-    def dropout_samples(self, prompts: Sequence[Prompt], passes: int, seed: int) -> list[list[str]]:
-        return list(self._ask(self._work.json, "dropout_samples", prompts, passes, seed))
-
-    def embed(self, prompts: Sequence[Prompt]) -> Floats:
-        return np.asarray(self._ask(self._work.array, "embed", prompts))
-
-    def save(self, folder: Path) -> None:
-        self._trained().save(folder)
-
-    def _trained(self) -> Learner:
-        if self._loaded != self._wanted:
-            self._loaded = None  # in case training fails halfway
-            self._learner.fit(*self._wanted)
-            self._loaded = self._wanted
-        return self._learner
-
-    def _ask(self, once: Callable[..., Any], method: str, prompts: Sequence[Prompt], *more: float) -> Any:
-        def compute() -> Any:
-            return getattr(self._trained(), method)(prompts, *more)
-
-        if len(self._wanted.prompts) > self._warm_labels:
+    def ask(self, method: str, prompts: Sequence[Prompt], *more: float) -> Any:
+        compute = partial(super().ask, method, prompts, *more)
+        if not self._is_shared():
             return compute()
-        return once(method, [list(prompts), more, *([self._wanted] if self._wanted.prompts else [])], compute)
+        once = self._work.array if method in ("entropies", "log_probs", "embed") else self._work.json
+        return once(method, [list(prompts), more, *([self.lesson] if self.lesson.prompts else [])], compute)
+
+    def _is_shared(self) -> bool:
+        return len(self.lesson.prompts) <= self._warm_labels

@@ -12,7 +12,7 @@ from repro.metrics import make_metric
 from repro.metrics.metric import Score
 from repro.run.pools import draw_pool
 from repro.seeds import Seeds
-from repro.store.shared import SharedBaseLearner, SharedWork
+from repro.store.shared import SharedLearner, SharedWork
 from repro.strategies import STRATEGIES
 from repro.study import Study
 from tests.support.fakes import ArrayLearner
@@ -89,7 +89,7 @@ def test_only_the_base_models_work_is_shared(tmp_path):
     prompts = experiment().prompts(POOL[:1])
 
     def learner(entropy, model="a"):
-        return SharedBaseLearner(ArrayLearner(entropies=[entropy]), SharedWork(tmp_path, {"model": model}))
+        return SharedLearner(ArrayLearner(entropies=[entropy]), SharedWork(tmp_path, {"model": model}))
 
     assert learner(1).entropies(prompts) == [1]
     assert learner(3, model="b").entropies(prompts) == [3]
