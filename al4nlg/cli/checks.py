@@ -15,15 +15,15 @@ from repro import jobs as grid
 from repro.errors import SettingsError, StudyError
 from repro.jobs import Job, Part, datasets_of
 from repro.models.checkpoints import fetch_checkpoint
-from repro.run.costs import format_duration
 from repro.run.disk import download_bytes, format_bytes, format_peak, output_bytes
 from repro.run.doctor import examine
-from repro.run.estimate import Estimate, estimate
 from repro.run.hardware import Hardware
 from repro.run.launch import run_study
+from repro.run.measurement import Estimate, estimate
 from repro.run.preparation import Preparation
 from repro.run.rehearsal import Rehearsal
 from repro.run.status import job_status, seconds_left
+from repro.run.workload import format_duration
 from repro.store.layout import Layout
 from repro.store.records import Store
 from repro.studies.code import check_code

@@ -12,9 +12,9 @@ from data_prep.atomic import write_text
 from repro.errors import StudyError
 from repro.jobs import Job
 from repro.models.learner import Precision
-from repro.run.attempt import Outcome, attempt, is_fatal, record_failure
 from repro.run.progress import Progress
 from repro.run.setup import Setup
+from repro.run.worker import Outcome, attempt, is_fatal, record_failure
 from repro.run.worker_cache import WorkerCache
 
 Answer = TypeVar("Answer")

@@ -6,8 +6,8 @@ from pathlib import Path
 from data_prep.fetch.sources import needs_download
 from data_prep.spec import DatasetSpec
 from repro.jobs import Job
-from repro.run.costs import nominal_workload
 from repro.run.memory import Peak
+from repro.run.workload import nominal_workload
 from repro.store.layout import Layout
 from repro.study import Study
 

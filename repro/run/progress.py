@@ -7,8 +7,8 @@ from time import monotonic
 from tqdm import tqdm
 
 from repro.jobs import Job
-from repro.run.attempt import describe_round
-from repro.run.costs import format_duration, nominal_workload
+from repro.run.worker import describe_round
+from repro.run.workload import format_duration, nominal_workload
 from repro.store.records import Store
 
 log = logging.getLogger(__name__)

@@ -15,10 +15,10 @@ from data_prep.prepared import RECORD, TEST, TRAIN, PreparedDataset
 from data_prep.spec import DatasetSpec
 from data_prep.tasks import Task
 from repro.jobs import plan
-from repro.run.attempt import logged_peaks
-from repro.run.estimate import Estimate, estimate
+from repro.run.measurement import Estimate, estimate
 from repro.run.memory import Peak, peak_memory
 from repro.run.preparation import Preparation
+from repro.run.worker import logged_peaks
 from repro.store.layout import Layout
 from repro.study import Study
 

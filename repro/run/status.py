@@ -9,7 +9,7 @@ from typing import Literal
 from filelock import Timeout
 
 from repro.jobs import Job
-from repro.run.costs import nominal_workload
+from repro.run.workload import nominal_workload
 from repro.store.records import Store
 
 State = Literal["done", "running", "failed", "waiting"]

@@ -7,9 +7,9 @@ from typing import Any, Literal, TypeVar
 
 from repro.jobs import Job
 from repro.models.learner import Precision
-from repro.run.attempt import Outcome, attempt
 from repro.run.progress import Progress
 from repro.run.setup import Setup
+from repro.run.worker import Outcome, attempt
 from repro.run.worker_cache import WorkerCache
 
 Answer = TypeVar("Answer")

@@ -13,10 +13,10 @@ from repro.jobs import Job
 from repro.models import devices
 from repro.models.devices import has_kernels
 from repro.models.fast.learner import FastLearner
-from repro.run import estimate, trial
-from repro.run.costs import Rates, Workload, nominal_workload
+from repro.run import measurement, trial
 from repro.run.memory import memory_limit
 from repro.run.status import JobStatus, seconds_left
+from repro.run.workload import Rates, Workload, nominal_workload
 from repro.store.layout import Layout
 from repro.store.records import Store
 from repro.study import load_study
@@ -141,7 +141,7 @@ def test_plan_lists_the_papers_jobs_without_a_gpu(tmp_path, monkeypatch):
 
 @pytest.mark.slow
 def test_plan_measures_once_and_marks_stand_in_text(bench, monkeypatch):
-    monkeypatch.setattr(estimate, "ENOUGH_SECONDS", 0)
+    monkeypatch.setattr(measurement, "ENOUGH_SECONDS", 0)
     bench.write([{}, {"name": "mlqa", "task": None, "pool": None}])
     first, second = bench.succeeds("plan"), bench.succeeds("plan")
     assert "12 jobs, 36 rounds\nEstimated time:" in first

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from repro.run import estimate
+from repro.run import measurement
 from repro.run.rehearsal import Rehearsal
 from repro.strategies import PAPER_STRATEGIES
 from repro.strategies.informativeness import CANDIDATES_PER_PICK
@@ -13,7 +13,7 @@ from tests.support.workbench import read_csv
 
 @pytest.fixture(autouse=True)
 def short_measurements(monkeypatch):
-    monkeypatch.setattr(estimate, "ENOUGH_SECONDS", 0)
+    monkeypatch.setattr(measurement, "ENOUGH_SECONDS", 0)
 
 
 def input_lengths(path):

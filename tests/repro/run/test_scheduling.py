@@ -9,8 +9,8 @@ from repro.jobs import Job
 from repro.models import devices
 from repro.models.out_of_memory import BatchSplitter, MemoryExhaustedError, memory_needed_for
 from repro.run import cluster
-from repro.run.attempt import Outcome, record_failure
-from repro.run.estimate import seconds_each
+from repro.run.measurement import seconds_each
+from repro.run.worker import Outcome, record_failure
 from repro.store.layout import Layout
 
 JOBS = [Job("d", "random", repetition) for repetition in range(1, 13)]

@@ -15,9 +15,9 @@ from repro.metrics import make_metric
 from repro.models.checkpoints import Checkpoint, fetch_checkpoint
 from repro.models.engines import load_learner, resolve_engine
 from repro.models.learner import EngineName, EngineSettings
-from repro.run.costs import Rates, Workload
 from repro.run.pools import draw_pool
 from repro.run.preparation import Preparation
+from repro.run.workload import Rates, Workload
 from repro.store.shared import SharedWork
 from repro.strategies import reads_of
 from repro.study import Study
