@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import click
+from tqdm import tqdm
 
 from al4nlg.cli import options
 from al4nlg.cli.drawing import draw_and_pin
@@ -15,15 +16,14 @@ from repro import jobs as grid
 from repro.errors import SettingsError, StudyError
 from repro.jobs import Job, Part, datasets_of
 from repro.models.checkpoints import fetch_checkpoint
-from repro.run.disk import download_bytes, format_bytes, format_peak, output_bytes
 from repro.run.doctor import examine
 from repro.run.hardware import Hardware
 from repro.run.launch import run_study
-from repro.run.measurement import Estimate, estimate
+from repro.run.measurement import Measurement, measure
 from repro.run.preparation import Preparation
+from repro.run.progress import job_status
 from repro.run.rehearsal import Rehearsal
-from repro.run.status import job_status, seconds_left
-from repro.run.workload import format_duration
+from repro.run.workload import Workload, download_bytes, output_bytes, recorded_workload
 from repro.store.layout import Layout
 from repro.store.records import Store
 from repro.studies.code import check_code
@@ -61,14 +61,16 @@ def plan(study: Study, out: Path, raw: Path | None, hardware: Hardware, part: Pa
         return
     layout.check_writable()
     specs = datasets_of(study, jobs)
-    estimates = _measure(specs, partial(estimate, Preparation(study, layout, raw, device)), hardware)
-    _list_jobs(study, {job: format_duration(_job_seconds(job, estimates)) for job in jobs})
-    _say_hours(jobs, estimates, hardware)
+    measured = _measure(specs, partial(measure, Preparation(study, layout, raw, device)), hardware)
+    workload = _workload(jobs, measured)
+    _list_jobs(study, {job: tqdm.format_interval(workload.job_seconds_left(job)) for job in jobs})
+    _say_hours(jobs, measured, hardware)
     config = fetch_checkpoint(study.locate(study.model), study.revision).config
-    size = output_bytes(study, layout, jobs, config.get("d_model") or config.get("hidden_size"))
-    downloads = format_bytes(download_bytes(specs, layout, raw))
-    click.echo(f"Estimated disk: {format_bytes(size)} in {out}, and {downloads} of corpora to download")
-    if rough := _on_stand_in_text(estimates):
+    width = config.get("d_model") or config.get("hidden_size")
+    size = tqdm.format_sizeof(output_bytes(study, layout, jobs, width), "B")
+    downloads = tqdm.format_sizeof(download_bytes(specs, layout, raw), "B")
+    click.echo(f"Estimated disk: {size} in {out}, and {downloads} of corpora to download")
+    if rough := _on_stand_in_text(measured):
         click.echo(f"Measured on stand-in text, so rough until `make data` has run: {rough}")
 
 
@@ -96,15 +98,15 @@ def rehearse(study: Study, out: Path, raw: Path | None, hardware: Hardware, part
     draw_and_pin(toy, ())
     verify_hashes(toy)
     jobs = [job for job in jobs if job.dataset not in summary.unavailable]
-    estimates = _measure(datasets_of(study, jobs), rehearsal.estimate, hardware)
+    measured = _measure(datasets_of(study, jobs), rehearsal.measure, hardware)
     click.echo(f"\nThe rehearsal passed: {summary.done} jobs are in {toy}. Their scores mean nothing.")
     if summary.unavailable:
         missing = ", ".join(summary.unavailable)
         click.echo(f"Left out of the rehearsal and the time, because the corpus is missing: {missing}")
-    if rough := _on_stand_in_text(estimates):
+    if rough := _on_stand_in_text(measured):
         click.echo(f"Timed on stand-in text, because the paraphrase filter was stopped early: {rough}")
-    click.echo(f"Peak memory of one process: {format_peak(rehearsal.peak())}")
-    _say_hours(jobs, estimates, hardware)
+    click.echo(f"Peak memory of one process: {rehearsal.peak()}")
+    _say_hours(jobs, measured, hardware)
 
 
 @click.command()
@@ -116,11 +118,11 @@ def status(study: Study, out: Path, part: Part) -> None:
     statuses = [job_status(store, job) for job in part.of(study)]
     counts, rounds = Counter(each.state for each in statuses), len(study.schedule)
     states = ", ".join(f"{counts[state]} {state}" for state in ("done", "running", "failed", "waiting"))
-    finished = sum(len(each.round_seconds) for each in statuses)
+    finished = sum(each.rounds for each in statuses)
     click.echo(f"{study.name} in {out}: {states}; {finished:,} of {len(statuses) * rounds:,} rounds")
     for each in statuses:
         if each.state == "running":
-            click.echo(f"running  {each.job}: {len(each.round_seconds)} of {rounds} rounds")
+            click.echo(f"running  {each.job}: {each.rounds} of {rounds} rounds")
         elif each.state == "failed":
             click.echo(
                 f"failed   {each.job}: {store.layout.failure_reason(each.job)} ({store.layout.log(each.job)})"
@@ -129,40 +131,39 @@ def status(study: Study, out: Path, part: Part) -> None:
         click.echo(f"Not prepared, so left out of the time: {', '.join(absent)}")
     for path in store.damaged():
         click.echo(f"damaged  {path}: the next run computes it again")
-    if left := seconds_left(store, [each for each in statuses if each.job.dataset not in absent]):
+    workload = recorded_workload(store, [each.job for each in statuses if each.job.dataset not in absent])
+    if workload.seconds_spent() and workload.cost_left():
         workers = max(1, counts["running"])
-        click.echo(f"Time left: about {format_duration(left / workers)} with {workers} running at once")
+        left = tqdm.format_interval(workload.seconds_left(workers))
+        click.echo(f"Time left: about {left} with {workers} running at once")
 
 
 COMMANDS = (doctor, plan, rehearse, status)
 
 
 def _measure(
-    specs: Sequence[DatasetSpec], measure: Callable[[DatasetSpec], Estimate], hardware: Hardware
-) -> dict[str, Estimate]:
+    specs: Sequence[DatasetSpec], measure: Callable[[DatasetSpec], Measurement], hardware: Hardware
+) -> dict[str, Measurement]:
     from repro.models.devices import using_threads
 
     with using_threads(hardware.threads_for(hardware.workers_on(hardware.local_device()))):
         return {spec.name: measure(spec) for spec in specs}
 
 
-def _on_stand_in_text(estimates: dict[str, Estimate]) -> str:
-    return ", ".join(name for name, each in estimates.items() if not each.on_real_data)
+def _on_stand_in_text(measured: dict[str, Measurement]) -> str:
+    return ", ".join(name for name, each in measured.items() if not each.on_real_data)
 
 
-def _job_seconds(job: Job, estimates: dict[str, Estimate]) -> float:
-    return sum(estimates[job.dataset].workload.round_seconds(job.strategy))
+def _workload(jobs: Sequence[Job], measured: dict[str, Measurement]) -> Workload:
+    return Workload(jobs, {name: each.costs for name, each in measured.items()})
 
 
-def _say_hours(jobs: Sequence[Job], estimates: dict[str, Estimate], hardware: Hardware) -> None:
-    seconds = [_job_seconds(job, estimates) for job in jobs]
-    total = sum(seconds) + sum(each.workload.shared_seconds() for each in estimates.values())
-    machine, workers = estimates[jobs[0].dataset].hardware, hardware.workers_on(hardware.local_device())
-    click.echo(
-        f"Estimated time: {format_duration(total)} on one worker ({machine}), without preparing the data"
-    )
-    if workers > 1:
-        click.echo(f"With {workers} workers: {format_duration(max(total / workers, *seconds))}")
+def _say_hours(jobs: Sequence[Job], measured: dict[str, Measurement], hardware: Hardware) -> None:
+    workload, machine = _workload(jobs, measured), measured[jobs[0].dataset].hardware
+    alone = tqdm.format_interval(workload.seconds_left(workers=1))
+    click.echo(f"Estimated time: {alone} on one worker ({machine}), without preparing the data")
+    if (workers := hardware.workers_on(hardware.local_device())) > 1:
+        click.echo(f"With {workers} workers: {tqdm.format_interval(workload.seconds_left(workers))}")
 
 
 def _list_jobs(study: Study, times: dict[Job, str]) -> None:

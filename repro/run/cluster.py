@@ -89,7 +89,7 @@ class Cluster:
         self, setup: Setup, jobs: Sequence[Job], progress: Progress, after_job: Callable[[], None]
     ) -> list[Job]:
         """Start the longest jobs first, and return those that failed."""
-        waiting = [(job, False) for job in sorted(jobs, key=progress.cost_left, reverse=True)]
+        waiting = [(job, False) for job in sorted(jobs, key=progress.workload.job_seconds_left, reverse=True)]
         running: dict[Any, Job] = {}
         busy: dict[Any, Any] = {}  # the worker behind each running job, and each that is resting
         idle: list[Any] = []

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from tqdm import tqdm
+
 from data_prep.errors import DataError
 from data_prep.fetch.cache import cache_folder
 from data_prep.fetch.sources import missing_on_request, needs_download
@@ -17,10 +19,10 @@ from repro.errors import StudyError
 from repro.jobs import Job, datasets_of
 from repro.models.checkpoints import BERTSCORE_MODEL, fetch_checkpoint, hub_cache, is_cached, weight_bytes
 from repro.models.engines import resolve_engine
-from repro.run.disk import download_bytes, folder_bytes, format_bytes, format_peak, output_bytes
 from repro.run.hardware import Hardware
 from repro.run.memory import memory_limit
 from repro.run.trial import try_model
+from repro.run.workload import download_bytes, folder_bytes, output_bytes
 from repro.store.layout import Layout
 from repro.studies.code import check_code
 from repro.study import Study
@@ -146,7 +148,7 @@ def _examine_training(study: Study, hardware: Hardware, jobs: Sequence[Job]) -> 
         trial = workers.ask(try_model, engine, checkpoint, settings, neighbors)
     text = (
         f"a {precision} step on {trial.examples} x {study.max_input_tokens} tokens took "
-        f"{trial.seconds:.1f} s and {format_peak(trial.peak)}, and the model decodes"
+        f"{trial.seconds:.1f} s and {trial.peak}, and the model decodes"
     )
     if trial.examples == study.batch_size:
         return Finding("training", "ok", text)
@@ -162,7 +164,10 @@ def _examine_memory(weights: int, workers: int, gpu_memories: Sequence[int]) -> 
             ("GPU memory", min(gpu_memories) / math.ceil(workers / len(gpu_memories)), 3 * weights + GB)
         )
     for topic, has, needed in needs:
-        text = f"{format_bytes(has)} for each worker, which needs at least {format_bytes(needed)}"
+        text = (
+            f"{tqdm.format_sizeof(has, 'B')} for each worker, "
+            f"which needs at least {tqdm.format_sizeof(needed, 'B')}"
+        )
         remedy = ": use fewer --workers, a smaller model or a larger machine"
         yield Finding(topic, "ok", text) if has >= needed else Finding(topic, "FAIL", text + remedy)
 
@@ -182,7 +187,10 @@ def _examine_folders(needs: dict[tuple[Path, str], float]) -> Iterator[Finding]:
             continue
         free = shutil.disk_usage(existing[folder]).free
         needed = sum(size for (other, _), size in needs.items() if disks[other] == disks[folder])
-        text = f"{folder} is writable, with {format_bytes(free)} free of about {format_bytes(needed)} needed"
+        text = (
+            f"{folder} is writable, with {tqdm.format_sizeof(free, 'B')} free "
+            f"of about {tqdm.format_sizeof(needed, 'B')} needed"
+        )
         remedy = f": free some space, or set {setting} to a folder on another disk"
         yield Finding("disk", "ok", text) if free >= needed else Finding("disk", "FAIL", text + remedy)
 

@@ -66,8 +66,9 @@ def run_study(study: Study, out: Path, raw: Path | None, hardware: Hardware, par
         setup.check_records()
         setup.store.discard_damaged()
         ready.save_notes(layout)
-        pending = _pending(setup, [job for job in jobs if job.dataset in ready.notes])
-        with closing(Progress(setup.store, pending)) as progress:
+        jobs = [job for job in jobs if job.dataset in ready.notes]
+        pending = _pending(setup, jobs)
+        with closing(Progress(setup.store, jobs)) as progress:
             # The tables follow each job, so that a running or stopped grid can be drawn.
             failed = workers.run(setup, pending, progress, after_job=lambda: write_tables(setup))
     write_tables(setup)

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, fields, replace
 from functools import partial
 from itertools import cycle, islice
 from time import perf_counter
@@ -17,7 +17,7 @@ from repro.models.engines import load_learner, resolve_engine
 from repro.models.learner import EngineName, EngineSettings
 from repro.run.pools import draw_pool
 from repro.run.preparation import Preparation
-from repro.run.workload import Rates, Workload
+from repro.run.workload import DatasetCosts, Rates
 from repro.store.shared import SharedWork
 from repro.strategies import reads_of
 from repro.study import Study
@@ -29,13 +29,13 @@ LONG_CPU_SECONDS = 8.0  # a sample that takes this long already keeps a CPU busy
 
 
 @dataclass(frozen=True)
-class Estimate:
-    workload: Workload
+class Measurement:
+    costs: DatasetCosts  # in seconds
     on_real_data: bool
-    hardware: str = ""
+    hardware: str
 
 
-def estimate(preparation: Preparation, spec: DatasetSpec) -> Estimate:
+def measure(preparation: Preparation, spec: DatasetSpec) -> Measurement:
     """The measurement is kept, so asking again takes moments. No corpus is downloaded or filtered for it."""
     from repro.models.devices import describe_device, release_memory, resolve_precision
 
@@ -60,14 +60,15 @@ def estimate(preparation: Preparation, spec: DatasetSpec) -> Estimate:
     machine = {"hardware": describe_device(device), "model": checkpoint.revision, "engine": engine}
     counts = study.model_dump(include={"strategies", "schedule", "mc_passes", "mc_candidates"})
     key = [settings, spec.resolved_task, counts, sizes, pool[0]]
-    rates = SharedWork(layout.shared(spec.name), machine).json(
-        "rates", key, lambda: asdict(_measure(study, spec, pool, sizes[1], engine, checkpoint, settings))
+    kept = SharedWork(layout.shared(spec.name), machine).json(
+        "rates", key, lambda: asdict(_time_steps(study, spec, pool, sizes[1], engine, checkpoint, settings))
     )
     release_memory()  # the next dataset's measurement loads the model again
-    return Estimate(Workload(study, *sizes, Rates(**rates)), real, machine["hardware"])
+    rates = Rates(*(kept[step.name] for step in fields(Rates)))  # a stored measurement may have more keys
+    return Measurement(DatasetCosts(study, *sizes, rates), real, machine["hardware"])
 
 
-def _measure(
+def _time_steps(
     study: Study,
     spec: DatasetSpec,
     pool: Sequence[Example],

@@ -6,12 +6,19 @@ import resource
 from pathlib import Path
 from typing import NamedTuple
 
+import psutil
+from tqdm import tqdm
+
 
 class Peak(NamedTuple):
     """The most bytes that a process has held since it started."""
 
     main: int
     gpu: int
+
+    def __str__(self) -> str:
+        main = f"{tqdm.format_sizeof(self.main, 'B')} of main memory"
+        return f"{tqdm.format_sizeof(self.gpu, 'B')} on the GPU, with {main}" if self.gpu else main
 
 
 def peak_memory(device: str) -> Peak:
@@ -29,14 +36,12 @@ def peak_main_memory() -> int:
 
 def available_memory() -> int:
     """What this process can still take beside the other programs, within its limit."""
-    info = Path("/proc/meminfo")
-    found = re.search(r"MemAvailable: *(\d+) kB", info.read_text()) if info.exists() else None
-    return min(memory_limit(), 1024 * int(found[1])) if found else memory_limit()
+    return min(memory_limit(), int(psutil.virtual_memory().available))
 
 
 def memory_limit(root: Path = Path("/")) -> int:
     """The machine's main memory, or less where a container or a batch system limits the process's cgroup."""
-    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    limits: list[int] = [psutil.virtual_memory().total]
     memberships = root / "proc/self/cgroup"
     for line in memberships.read_text().splitlines() if memberships.exists() else ():
         _, controllers, path = line.split(":", 2)

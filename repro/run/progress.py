@@ -1,52 +1,87 @@
-"""A bar with the time left on a terminal, and a plain line for each round in a log."""
+"""Where a study stands. It is read from the records and locks, so it covers every worker and launcher."""
 
 import logging
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from time import monotonic
+from typing import Literal
 
+from filelock import Timeout
 from tqdm import tqdm
 
 from repro.jobs import Job
 from repro.run.worker import describe_round
-from repro.run.workload import format_duration, nominal_workload
+from repro.run.workload import recorded_workload
 from repro.store.records import Store
 
 log = logging.getLogger(__name__)
 
+State = Literal["done", "running", "failed", "waiting"]
+
+EARLY_SHARE = 0.05  # until this much of a run is done, startup and the shared work dominate its time
+
 
 class Progress:
-    """It follows the records on disk, so it sees the rounds of every worker and launcher."""
+    """During a run: a line for each round, and on a terminal a bar below them."""
 
     def __init__(self, store: Store, jobs: Sequence[Job]) -> None:
-        workloads = {
-            name: nominal_workload(store.study, store.layout, name) for name in {j.dataset for j in jobs}
-        }
+        self.workload = recorded_workload(store, jobs)
         self._store, self._started = store, monotonic()
-        self._costs = {job: workloads[job.dataset].round_seconds(job.strategy) for job in jobs}
-        self._seen = {job: len(store.rounds(job)) for job in jobs}
-        self._total, self._done = sum(map(self.cost_left, jobs)), 0.0
-        layout = "{percentage:3.0f}% |{bar}| {elapsed} elapsed, {remaining} left"
-        self._bar = tqdm(total=round(self._total), bar_format=layout, smoothing=0, disable=None, leave=False)
-
-    def cost_left(self, job: Job) -> float:
-        return sum(self._costs[job][self._seen[job] :])
+        self._cost_at_start, self._spent_at_start = self.workload.cost_left(), self.workload.seconds_spent()
+        self._bar = tqdm(total=1, bar_format="|{bar}| {desc}, {elapsed} elapsed", disable=None, leave=False)
+        self._show(0, "0%")
 
     def refresh(self, jobs: Iterable[Job]) -> None:
         for job in jobs:
-            if not self._store.layout.round(job, self._seen[job] + 1).exists():
-                continue
-            for record in self._store.rounds(job)[self._seen[job] :]:
-                self._seen[job] = record.round
-                self._done += self._costs[job][record.round - 1]
-                self._bar.update(int(self._done) - self._bar.n)
-                log.info("[%s] %s: %s", self._outlook(), job, describe_round(record))
+            seen = self.workload.rounds_done[job]
+            if self._store.layout.round(job, seen + 1).exists():
+                for record in self._store.rounds(job)[seen:]:
+                    self.workload.finish(job, record)
+                    share = 1 - self.workload.cost_left() / self._cost_at_start
+                    outlook = f"{share:4.0%}" + (self._time_left() if share >= EARLY_SHARE else "")
+                    self._show(share, outlook)
+                    log.info("[%s] %s: %s", outlook, job, describe_round(record))
 
     def close(self) -> None:
         self._bar.close()
 
-    def _outlook(self) -> str:
-        share = min(1, self._done / self._total)
-        if share < 0.05:  # too early for an estimate: startup and the shared work dominate the time so far
-            return f"{share:4.0%}"
-        left = (monotonic() - self._started) * (1 - share) / share
-        return f"{share:4.0%}, about {format_duration(left)} left"
+    def _time_left(self) -> str:
+        """The seconds recorded in each second count the workers of all launchers, less their pauses."""
+        workers = (self.workload.seconds_spent() - self._spent_at_start) / (monotonic() - self._started)
+        return f", about {tqdm.format_interval(self.workload.seconds_left(workers))} left"
+
+    def _show(self, share: float, outlook: str) -> None:
+        self._bar.n = share
+        self._bar.set_description_str(outlook)
+
+
+@dataclass(frozen=True)
+class JobStatus:
+    job: Job
+    state: State
+    rounds: int  # that are finished
+
+
+def job_status(store: Store, job: Job) -> JobStatus:
+    state: State = "waiting"
+    if store.is_done(job):
+        state = "done"
+    elif _is_locked(store, job):
+        state = "running"
+    elif store.layout.failure_reason(job):
+        state = "failed"
+    return JobStatus(job, state, len(store.rounds(job)))
+
+
+def _is_locked(store: Store, job: Job) -> bool:
+    lock = store.layout.lock(job)
+    try:
+        if Path(lock.lock_file).exists():
+            lock.acquire(blocking=False)
+            lock.release()
+    except Timeout:
+        return True
+    except PermissionError:  # somebody else's folder, where we cannot tell
+        return False
+    return False

@@ -15,7 +15,7 @@ from data_prep.prepared import RECORD, TEST, TRAIN, PreparedDataset
 from data_prep.spec import DatasetSpec
 from data_prep.tasks import Task
 from repro.jobs import plan
-from repro.run.measurement import Estimate, estimate
+from repro.run.measurement import Measurement, measure
 from repro.run.memory import Peak, peak_memory
 from repro.run.preparation import Preparation
 from repro.run.worker import logged_peaks
@@ -91,10 +91,10 @@ class Rehearsal:
                     data = preparation.examples(spec)
                     self._keep_longest(data, spec.resolved_task, self.layout.data(spec.name))
 
-    def estimate(self, spec: DatasetSpec) -> Estimate:
+    def measure(self, spec: DatasetSpec) -> Measurement:
         """What the whole study costs on a dataset. A filter that stopped early left too little to measure."""
         layout = Layout(self.folder) if spec.runs_filter else self.preparation.layout
-        return estimate(Preparation(self.study, layout, self.raw, self.device), spec)
+        return measure(Preparation(self.study, layout, self.raw, self.device), spec)
 
     def peak(self) -> Peak:
         """The most that this process or any worker has used."""

@@ -1,8 +1,8 @@
 """`doctor`, `plan` and `status`."""
 
+import json
 import re
 import shutil
-from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -15,11 +15,7 @@ from repro.models.devices import has_kernels
 from repro.models.fast.learner import FastLearner
 from repro.run import measurement, trial
 from repro.run.memory import memory_limit
-from repro.run.status import JobStatus, seconds_left
-from repro.run.workload import Rates, Workload, nominal_workload
 from repro.store.layout import Layout
-from repro.store.records import Store
-from repro.study import load_study
 from tests.support.workbench import al4nlg
 
 TORCH_2_0_1 = ["sm_37", "sm_50", "sm_60", "sm_70", "sm_75", "sm_80", "sm_86"]
@@ -74,7 +70,7 @@ def test_an_unfit_gpu_fails_with_what_to_do(bench, monkeypatch, gpu, message):
 
 def test_workers_divide_a_gpus_memory(bench, monkeypatch):
     pretend_gpu(monkeypatch, name="A2", major=8, minor=6, total_memory=3e9)
-    assert "FAIL GPU memory 750 MB for each worker" in bench.fails(
+    assert "FAIL GPU memory 750MB for each worker" in bench.fails(
         "doctor", "--device", "cuda", "--workers", 4
     )
 
@@ -149,29 +145,13 @@ def test_plan_measures_once_and_marks_stand_in_text(bench, monkeypatch):
     assert ("measuring" in first, "measuring" in second) == (True, False)
     assert first.endswith(second)
 
-
-def test_a_jobs_time_is_the_sum_of_its_steps():
-    study = load_study("paper").model_copy(update={"schedule": (10, 20), "analysis_batch": 0})
-    workload = Workload(
-        study, pool=100, test=5, rates=Rates(train=1, generate=2, entropy=3, sample=7, embed=0.5, start=4)
-    )
-    assert workload.round_seconds("random") == [4 + 3 * 10 + 10, 3 * 30 + 10]
-    assert workload.round_seconds("mc_dropout") == [44 + 700, 100 + 630]
-    assert workload.round_seconds("coreset") == [44 + 50, 100 + 50]
-    analyzed = replace(workload, study=study.model_copy(update={"analysis_batch": 10}))
-    assert analyzed.round_seconds("oracle") == [44, 100 + 180]
-    assert analyzed.shared_seconds() == 10 + 5 * 100 * 2.5
-
-
-def test_the_time_left_follows_the_pace_of_like_jobs(tmp_path):
-    store = Store(Layout(tmp_path), load_study("paper"))
-    costs = nominal_workload(store.study, store.layout, "mlqa").round_seconds("mte")
-    done, waiting = Job("mlqa", "mte", 1), JobStatus(Job("mlqa", "mte", 2), "waiting", [])
-    other = JobStatus(Job("mlqa", "random", 1), "done", [1e9] * 18)
-    assert seconds_left(store, [waiting]) is None
-    assert seconds_left(
-        store, [JobStatus(done, "done", [2 * c for c in costs]), other, waiting]
-    ) == pytest.approx(2 * sum(costs))
+    for path in bench.out.glob("records/*/shared/*-rates.json"):  # as they have been stored before
+        path.write_text(
+            json.dumps({"train": 60, "generate": 0, "entropy": 0, "sample": 0, "embed": 0, "start": 0})
+        )
+    third = bench.succeeds("plan", "--workers", 24)
+    assert re.search(r"words / mte / repetition 1 +17:00\n", third)  # 3 + 6 + 8 labels, a minute each
+    assert re.search("Estimated time: 3:24:00 on one worker .*\nWith 24 workers: 17:00\n", third)
 
 
 def test_status_sees_a_running_job_by_its_lock(finished):
@@ -182,3 +162,9 @@ def test_status_sees_a_running_job_by_its_lock(finished):
     assert lines[1] == "running  words / mte / repetition 1: 2 of 3 rounds"
     assert lines[2].startswith("Time left: about")
     assert "0 running, 0 failed, 1 waiting" in finished.succeeds("status")
+
+
+def test_status_gives_no_time_before_the_first_round_or_after_the_last(finished):
+    assert "Time left" not in finished.succeeds("status")
+    shutil.rmtree(finished.out / "records")
+    assert "Time left" not in finished.succeeds("status")

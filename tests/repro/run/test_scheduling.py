@@ -9,7 +9,6 @@ from repro.jobs import Job
 from repro.models import devices
 from repro.models.out_of_memory import BatchSplitter, MemoryExhaustedError, memory_needed_for
 from repro.run import cluster
-from repro.run.measurement import seconds_each
 from repro.run.worker import Outcome, record_failure
 from repro.store.layout import Layout
 
@@ -56,7 +55,9 @@ class SimulatedRay:
 
 def failed_jobs(ray, after_job=lambda: None, reason="CUDA error: unspecified launch failure"):
     setup = SimpleNamespace(device="cuda", layout=SimpleNamespace(failure_reason=lambda _: reason))
-    progress = SimpleNamespace(cost_left=lambda job: job.repetition, refresh=lambda _: None)
+    progress = SimpleNamespace(
+        workload=SimpleNamespace(job_seconds_left=lambda job: job.repetition), refresh=lambda _: None
+    )
     return cluster.Cluster(ray, "cuda", 1, 1, 1, None).run(setup, JOBS, progress, after_job)
 
 
@@ -117,9 +118,3 @@ def test_a_broken_gpu_does_not_eat_the_grid():
 
 def test_a_run_ends_if_every_gpu_is_broken():
     assert sorted(failed_jobs(SimulatedRay(4, broken=range(4))), key=JOBS.index) == JOBS
-
-
-@pytest.mark.parametrize(("wait", "each"), [(0, 0.5), (2.5, 0.04), (4, 0.001), (0.1, 0.001)])
-def test_the_wait_for_a_batchs_longest_output_is_not_charged_to_every_example(wait, each):
-    estimated = seconds_each(lambda count: wait + each * count, first=16, most=10_000)
-    assert 10_000 * estimated == pytest.approx(wait + each * 10_000)
