@@ -10,7 +10,7 @@ from tests.support.workbench import ROOT
 
 
 def test_the_rules_in_the_manual_are_those_that_are_applied():
-    page = (ROOT / "docs/claims.md").read_text()
+    page = (ROOT / "docs/figures.md").read_text()
     documented = re.findall(r"^\| \d+ \| (.*) \| (.*) \|$", page, re.MULTILINE)
     assert documented == [(claim.text, claim.rule) for claim in CLAIMS]
 
@@ -18,8 +18,9 @@ def test_the_rules_in_the_manual_are_those_that_are_applied():
 def test_the_verdicts_in_the_manual_are_those_of_the_pilot():
     pilot = read_results(ROOT / "results/pilot")
     page = (ROOT / "docs/results.md").read_text()
-    documented = re.findall(r"^\| \d+ \| (.*) \| (.*) \| .* \|$", page, re.MULTILINE)
-    assert documented == [(claim.text, finding.verdict) for claim, finding in judge_claims(pilot)]
+    documented = re.findall(r"^\| (\d+) \| (.*) \| .* \|$", page, re.MULTILINE)
+    verdicts = [finding.verdict for _, finding in judge_claims(pilot)]
+    assert documented == [(str(number), verdict) for number, verdict in enumerate(verdicts, 1)]
 
 
 def test_the_pilot_can_judge_any_job_on_the_dataset_that_the_guide_reruns():

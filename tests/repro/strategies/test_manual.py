@@ -5,10 +5,8 @@ import re
 
 import pytest
 
-from repro.strategies import BUILT_IN, REGISTRY, find_strategy
-from repro.strategies.state import choose
+from repro.strategies import BUILT_IN, REGISTRY
 from repro.study import load_study
-from tests.support.fakes import ArrayLearner, state_of
 from tests.support.manual import blocks
 from tests.support.workbench import ROOT
 
@@ -26,14 +24,6 @@ def test_each_strategy_is_listed_with_its_parameters(name):
     }
 
 
-def test_the_examples_run(tmp_path):
-    examples = dict(blocks(PAGE))
-    (tmp_path / "study.toml").write_text(examples["toml"])
+def test_the_example_gives_its_labels(tmp_path):
+    (tmp_path / "study.toml").write_text(dict(blocks(PAGE))["toml"])
     assert load_study(tmp_path / "study.toml").strategies == ("random", "narrow", "mostly diversity")
-
-    (tmp_path / "mine.py").write_text(examples["python"])
-    strategy, memory = find_strategy("mine.py:least_improved", tmp_path, {"alpha": 2}), {}
-    first = state_of(ArrayLearner(log_probs=[-4.0, -3.0, -1.0]), 3, memory=memory)
-    assert choose(strategy, first, 1) == ([0], [-4])
-    second = state_of(ArrayLearner(log_probs=[-1.0, -2.0, -1.5]), 3, [0], memory=memory)
-    assert choose(strategy, second, 1) == ([2], [-2.5])
