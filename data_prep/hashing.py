@@ -3,14 +3,9 @@
 import hashlib
 import re
 import unicodedata
-from contextlib import suppress
 from importlib import resources
 from pathlib import Path
 
-from data_prep.atomic import write_text
-from data_prep.fetch.cache import cache_folder
-
-_WORTH_REMEMBERING = 50 << 20  # bytes
 _NOT_A_WORD = re.compile(r"[\W_]+")
 
 
@@ -24,21 +19,6 @@ def sha256_of(path: Path) -> str:
 
 def text_sha256(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
-
-
-def source_sha256(path: Path) -> str:
-    """`sha256_of`, remembered for a large file until it changes, so that gigabytes are hashed once."""
-    stat = path.stat()
-    if stat.st_size < _WORTH_REMEMBERING:
-        return sha256_of(path)
-    state = ascii((str(path.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
-    note = cache_folder() / "hashes-1" / short_hash(state)
-    with suppress(OSError):
-        return note.read_text()
-    digest = sha256_of(path)
-    with suppress(OSError):  # a read-only cache only costs time
-        write_text(note, digest)
-    return digest
 
 
 def published_hashes() -> dict[str, str]:

@@ -5,22 +5,18 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from data_prep.corpora.corpus import Corpus
-from data_prep.corpora.rows import CorpusRow, SentenceCluster, Tally, content_id
-from data_prep.examples import Example
+from data_prep.corpora.corpus import Corpus, Split
+from data_prep.corpora.rows import CorpusRow, SentenceCluster, Tally
 from data_prep.fetch.cache import cache_folder
-from data_prep.fetch.members import Member
-from data_prep.fetch.releases import Split
-from data_prep.fetch.sources import Source, find_sources
-from data_prep.fetch.tables import fetch_table
-from data_prep.hashing import short_hash, source_sha256, text_sha256
-from data_prep.paraphrases.filter import ClusterScorer, filtered_pairs, unfiltered_pairs
-from data_prep.paraphrases.kept_ids import listed_pairs, read_kept_ids
+from data_prep.fetch.sources import Source, fetch_table, find_sources, table_records
+from data_prep.files import Member
+from data_prep.hashing import short_hash
+from data_prep.paraphrases import ClusterScorer, filtered_pairs, listed_pairs, read_kept_ids, unfiltered_pairs
 from data_prep.prepared import SourceRecord
 from data_prep.spec import DatasetSpec
 from data_prep.splits import usable
 from data_prep.tables.examples import read_table_examples
-from data_prep.tables.locations import HubTable, OneTable, UrlTable, local_files, tables_in
+from data_prep.tables.locations import UrlTable, tables_in
 
 log = logging.getLogger(__name__)
 
@@ -94,18 +90,6 @@ def _read_tables(spec: DatasetSpec, raw: Path | None, version: int) -> Contents:
         sides.append(usable(map(CorpusRow, examples), tally))
         sources += [record for table in tables for record in table_records(table, examples)]
     return Contents(sources, sides[0], sides[1] if len(sides) > 1 else None, tally)
-
-
-def table_records(table: OneTable, examples: Sequence[Example] = ()) -> list[SourceRecord]:
-    """One record for each of the table's files."""
-    if isinstance(table, UrlTable):
-        return [
-            SourceRecord(name=table.file_name, address=table.public_url, sha256=table.sha256, pinned=True)
-        ]
-    if isinstance(table, HubTable):  # it is not one file, so its hash is that of the examples
-        content = "".join(f"{example.id} {content_id(example)}\n" for example in examples)
-        return [SourceRecord(name=f"{table.hub} ({table.split})", sha256=text_sha256(content))]
-    return [SourceRecord(name=file.name, sha256=source_sha256(file)) for file in local_files(table)]
 
 
 def _members(sources: Sequence[Source], split: Split) -> list[Member]:

@@ -1,16 +1,60 @@
-"""All that the rest of the project needs to know about a built-in dataset."""
+"""A built-in dataset's declaration: its task, its reader, and the upstream files that it is read from."""
 
+import zipfile
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from pathlib import Path, PurePosixPath
+from typing import Any, Literal
 
 from data_prep.corpora.rows import CorpusRow
-from data_prep.fetch.releases import Release
+from data_prep.errors import DataError
+from data_prep.files import Member, slashed
 from data_prep.tasks import Task
+
+HUB = "https://huggingface.co"
+Split = Literal["train", "test"]
 
 # Takes the members to read and a Tally, and yields a CorpusRow for each example. The reader of a filtered
 # corpus yields clusters, and is also told how many pairs are `wanted` and the `only` cluster ids needed.
 Reader = Callable[..., Iterator[Any]]
+
+
+@dataclass(frozen=True)
+class ReleasePart:
+    """One file that we read."""
+
+    name: str  # the end of its path that tells it from the release's other files
+    folder: str = ""  # the folders above that, which a user's copy may lack
+    split: Split = "train"
+
+
+@dataclass(frozen=True)
+class Release:
+    """One upstream file: a zip archive of parts, or else the only part itself."""
+
+    name: str  # its path under raw/<corpus>/
+    address: str | None  # None if it is given out on request
+    parts: tuple[ReleasePart, ...]
+    fallback: str | None = None  # the address to try if the revision or hash, being unconfirmed, is wrong
+
+    @property
+    def is_archive(self) -> bool:
+        return self.name.endswith(".zip")
+
+
+def single_file(name: str, address: str, split: Split = "train") -> Release:
+    return Release(name, address, (ReleasePart(name, "", split),))
+
+
+def archive(address: str, *parts: ReleasePart) -> Release:
+    return Release(address.rpartition("/")[2], address, parts)
+
+
+def unconfirmed_hub_file(dataset: str, revision: str, path: str, split: Split = "train") -> Release:
+    """A file at a revision that no second source confirms. The main branch is its fallback."""
+    folder, _, name = path.rpartition("/")
+    pinned, main = (f"{HUB}/datasets/{dataset}/resolve/{at}/{path}" for at in (revision, "main"))
+    return Release(name, pinned, (ReleasePart(name, folder, split),), fallback=main)
 
 
 @dataclass(frozen=True)
@@ -50,3 +94,34 @@ class Corpus:
             for release in self.releases
         )
         return replace(self, releases=tuple(release for release in releases if release.parts))
+
+
+def in_archive(archive: Path, parts: tuple[ReleasePart, ...]) -> dict[ReleasePart, Member]:
+    """Those of `parts` that the archive holds, under whatever folders."""
+    try:
+        with zipfile.ZipFile(archive) as opened:
+            entries = opened.infolist()
+    except zipfile.BadZipFile as error:
+        raise DataError(f"{archive} is not a zip archive, or only a part of one") from error
+    for entry in entries:
+        path = PurePosixPath(slashed(entry.filename))
+        # Some file-sharing sites list the archive's own root, as "/".
+        if (path.is_absolute() and path.name) or ".." in path.parts:
+            raise DataError(f"{archive} is refused: its member {entry.filename!r} points outside it")
+        if entry.flag_bits & 1:
+            raise DataError(f"{archive} has a password; unpack it and give the folder instead")
+    names = sorted((entry.filename for entry in entries if "__MACOSX" not in entry.filename), key=len)
+    found = {part: [n for n in names if f"/{slashed(n)}".endswith(f"/{part.name}")] for part in parts}
+    return {part: Member(archive, matches[0]) for part, matches in found.items() if matches}
+
+
+def in_folder(folder: Path, parts: tuple[ReleasePart, ...]) -> dict[ReleasePart, Member]:
+    """Those of `parts` that lie unpacked in the folder, with or without their inner folders."""
+    found = {}
+    for part in parts:
+        above = PurePosixPath(part.folder).parts
+        names = dict.fromkeys((part.name, part.name.removesuffix(".gz")))
+        paths = (folder.joinpath(*above[depth:], name) for depth in range(len(above) + 1) for name in names)
+        if path := next(filter(Path.is_file, paths), None):
+            found[part] = Member(path)
+    return found

@@ -3,11 +3,10 @@
 import csv
 from collections.abc import Iterator, Sequence
 
-from data_prep.corpora.corpus import Corpus
+from data_prep.corpora.corpus import Corpus, unconfirmed_hub_file
 from data_prep.corpora.rows import CorpusRow, Tally, parsed, plain_example
 from data_prep.errors import DataError
-from data_prep.fetch.members import Member
-from data_prep.fetch.releases import unconfirmed_hub_file
+from data_prep.files import Member
 from data_prep.hashing import wording
 from data_prep.tasks import TASKS
 

@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from data_prep.corpora.corpus import Corpus
-from data_prep.corpora.json_files import json_object
-from data_prep.corpora.rows import CorpusRow, Tally, numbered_lines, parsed, plain_example
-from data_prep.fetch.members import Member
+from data_prep.corpora.rows import CorpusRow, Tally, json_object, numbered_lines, parsed, plain_example
+from data_prep.files import Member
 from data_prep.tasks import TASKS, Task
 
 

@@ -5,12 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from data_prep.corpora.corpus import Corpus
-from data_prep.corpora.json_files import json_document
-from data_prep.corpora.rows import CorpusRow, Tally, parsed, plain_example, text
+from data_prep.corpora.corpus import Corpus, single_file
+from data_prep.corpora.rows import CorpusRow, Tally, json_document, parsed, plain_example, text
 from data_prep.errors import DataError
-from data_prep.fetch.members import Member
-from data_prep.fetch.releases import single_file
+from data_prep.files import Member
 from data_prep.hashing import short_hash
 from data_prep.tasks import Task
 

@@ -5,11 +5,10 @@ from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from pathlib import Path
 
-from data_prep.corpora.corpus import Corpus
+from data_prep.corpora.corpus import Corpus, Release, ReleasePart
 from data_prep.corpora.rows import CorpusRow, Tally, parsed, plain_example
 from data_prep.errors import DataError
-from data_prep.fetch.members import Member
-from data_prep.fetch.releases import Release, ReleasePart
+from data_prep.files import Member
 from data_prep.tasks import TASKS
 
 

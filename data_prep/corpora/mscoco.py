@@ -4,11 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from data_prep.corpora.corpus import Corpus
-from data_prep.corpora.json_files import json_list
-from data_prep.corpora.rows import SentenceCluster, Tally, parsed, text
-from data_prep.fetch.members import Member
-from data_prep.fetch.releases import ReleasePart, archive
+from data_prep.corpora.corpus import Corpus, ReleasePart, archive
+from data_prep.corpora.rows import SentenceCluster, Tally, json_list, parsed, text
+from data_prep.files import Member
 from data_prep.hashing import short_hash
 from data_prep.tasks import TASKS
 

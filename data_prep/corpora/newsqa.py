@@ -3,12 +3,17 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from data_prep.corpora.corpus import Corpus
-from data_prep.corpora.json_files import json_object
-from data_prep.corpora.questions import question_example
-from data_prep.corpora.rows import CorpusRow, Tally, numbered_lines, parsed, text
-from data_prep.fetch.members import Member
-from data_prep.fetch.releases import single_file
+from data_prep.corpora.corpus import Corpus, single_file
+from data_prep.corpora.rows import (
+    CorpusRow,
+    Tally,
+    json_object,
+    numbered_lines,
+    parsed,
+    question_example,
+    text,
+)
+from data_prep.files import Member
 from data_prep.hashing import wording
 from data_prep.tasks import TASKS
 

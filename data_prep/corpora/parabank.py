@@ -13,10 +13,9 @@ from hashlib import blake2b
 
 from tqdm import tqdm
 
-from data_prep.corpora.corpus import Corpus
+from data_prep.corpora.corpus import Corpus, ReleasePart, archive
 from data_prep.corpora.rows import SentenceCluster, Tally, numbered_lines, parsed
-from data_prep.fetch.members import Member
-from data_prep.fetch.releases import ReleasePart, archive
+from data_prep.files import Member
 from data_prep.tasks import TASKS
 
 log = logging.getLogger(__name__)

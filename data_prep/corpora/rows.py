@@ -1,14 +1,15 @@
-"""What the readers yield, and their count of the rows that they leave out."""
+"""What the corpora's readers share: the rows that they yield, parsing, and the count of rows left out."""
 
+import json
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
-from typing import TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 
 from data_prep.errors import DataError
 from data_prep.examples import Example
-from data_prep.fetch.members import Member
+from data_prep.files import Member
 from data_prep.hashing import short_hash
 
 log = logging.getLogger(__name__)
@@ -17,6 +18,8 @@ Raw = TypeVar("Raw")
 Parsed = TypeVar("Parsed")
 
 _ENOUGH_TO_REFUSE = 1000  # bad rows, so that gigabytes in the wrong format are not read to their end
+
+Hook = Callable[[dict[str, Any]], Any]  # can shrink each object as soon as it is parsed
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,3 +112,43 @@ def plain_example(source: str, *references: str, name: object = None) -> Example
     source, references = source.strip(), tuple(filter(None, map(str.strip, references)))
     name = content_id(Example("", source, references)) if name in (None, "") else name
     return Example(text(str(name)), source, references)
+
+
+def json_document(member: Member, hook: Hook | None = None) -> Any:
+    try:
+        with member.open() as stream:
+            return json.loads(stream.read(), object_hook=hook)
+    except json.JSONDecodeError as error:
+        raise DataError(f"{member}, line {error.lineno}: this is not valid JSON ({error.msg})") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise DataError(f"{member}, line {line}: this is not UTF-8 text") from None
+
+
+def json_list(member: Member, key: str, hook: Hook | None = None) -> list[Any]:
+    """The list under `key` of a JSON document."""
+    document = json_document(member, hook)
+    if not isinstance(document, dict) or not isinstance(document.get(key), list):
+        raise DataError(f"{member}, line 1: expected a JSON object with a list {key!r}")
+    return document[key]  # type: ignore[no-any-return]
+
+
+def json_object(line: bytes) -> dict[str, Any]:
+    try:
+        value = json.loads(line.decode())
+    except json.JSONDecodeError as error:
+        raise ValueError(f"this is not valid JSON: {error.msg}") from None
+    if not isinstance(value, dict):
+        raise TypeError("this is not a JSON object")
+    return value
+
+
+def question_example(name: object, context: str, answer: str, start: object, question: object) -> Example:
+    """`answer_start` is right or None: the offset that the corpus gives is only where we look first."""
+    start = (start if isinstance(start, int) else 0) + len(answer) - len(answer.lstrip())
+    answer = answer.strip()
+    if start < 0 or not context.startswith(answer, start):
+        start = context.find(answer)
+    example = plain_example(context, text(question), name=name)
+    # The context is not stripped, which would move the offset, nor copied, since its questions share it.
+    return replace(example, input=context, answer=answer, answer_start=start if start >= 0 else None)

@@ -4,12 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from data_prep.corpora.corpus import Corpus
-from data_prep.corpora.json_files import json_object
-from data_prep.corpora.rows import CorpusRow, Tally, numbered_lines, parsed, plain_example, text
+from data_prep.corpora.corpus import Corpus, unconfirmed_hub_file
+from data_prep.corpora.rows import CorpusRow, Tally, json_object, numbered_lines, parsed, plain_example, text
 from data_prep.errors import DataError
-from data_prep.fetch.members import Member
-from data_prep.fetch.releases import unconfirmed_hub_file
+from data_prep.files import Member
 from data_prep.hashing import wording
 from data_prep.tasks import TASKS
 

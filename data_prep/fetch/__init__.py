@@ -1,1 +1,1 @@
-"""Downloads, the cache, and the members of archives."""
+"""Finding a dataset's files, and downloading those that are missing into the cache."""

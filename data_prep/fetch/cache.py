@@ -2,13 +2,22 @@
 
 import logging
 import os
+import shutil
+import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
+from data_prep.atomic import write_text
+from data_prep.errors import DataError
+from data_prep.hashing import sha256_of, short_hash
 from data_prep.paths import home_expanded
 
 log = logging.getLogger(__name__)
+
+_RETRIES = 3
+_WORTH_REMEMBERING = 50 << 20  # bytes
 
 
 def cache_folder() -> Path:
@@ -35,3 +44,91 @@ def locked(path: Path, activity: str) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def source_sha256(path: Path) -> str:
+    """`sha256_of`, remembered for a large file until it changes, so that gigabytes are hashed once."""
+    stat = path.stat()
+    if stat.st_size < _WORTH_REMEMBERING:
+        return sha256_of(path)
+    state = ascii((str(path.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
+    note = cache_folder() / "hashes-1" / short_hash(state)
+    with suppress(OSError):
+        return note.read_text()
+    digest = sha256_of(path)
+    with suppress(OSError):  # a read-only cache only costs time
+        write_text(note, digest)
+    return digest
+
+
+class DownloadError(DataError):
+    """The message is the cause alone; the caller knows what the user can do instead."""
+
+
+class WrongAddressError(DownloadError):
+    """The address holds no file, or another one than its hash promises."""
+
+
+def download(url: str, target: Path, sha256: str | None) -> None:
+    import pooch
+    import requests
+
+    def fetch_and_check(url: str, scratch: str, _: Any) -> None:
+        try:
+            _fetch(url, scratch, target.name)
+        except requests.HTTPError as error:
+            if (status := error.response.status_code) in (401, 403, 404, 410):  # asking again will not help
+                kind = WrongAddressError if status in (404, 410) else DownloadError
+                raise kind(_describe(error)) from error
+            raise
+        _check(Path(scratch), target.suffix, sha256)
+
+    with locked(target, f"downloading {target.name}"):
+        if target.exists():
+            return
+        log.info("downloading %s", target.name)
+        pooch.get_logger().setLevel(logging.WARNING)
+        partial = target.with_name(f".{target.name}.partial")  # also holds what a killed process left
+        store = pooch.Pooch(partial, "", {target.name: None}, {target.name: url}, retry_if_failed=_RETRIES)
+        try:
+            fetched = Path(store.fetch(target.name, downloader=fetch_and_check))
+            fetched.chmod(partial.stat().st_mode & 0o666)  # pooch's files are private; a cache may be shared
+            fetched.replace(target)
+        except requests.RequestException as error:
+            raise DownloadError(f"{_describe(error)}, in {_RETRIES + 1} tries") from error
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+
+
+def _fetch(url: str, scratch: str, name: str) -> None:
+    import pooch
+    from tqdm import tqdm
+
+    # A total of 1 until pooch sets the real one, since a bar without a total has no truth value.
+    with tqdm(desc=name, total=1, unit="B", unit_scale=True, disable=None, leave=False) as bar:
+        pooch.HTTPDownloader(progressbar=bar, chunk_size=1 << 20, timeout=60)(url, scratch, None)
+
+
+def _check(path: Path, suffix: str, sha256: str | None) -> None:
+    if sha256 and (found := sha256_of(path)) != sha256:
+        raise WrongAddressError(f"its sha256 is {found}, not the published {sha256}")
+    # With no published hash, an error page could otherwise enter the cache for good.
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - 4))
+        is_parquet = file.read() == b"PAR1"
+    if (suffix == ".zip" and not zipfile.is_zipfile(path)) or (suffix == ".parquet" and not is_parquet):
+        raise DownloadError(f"what the server sent is not a whole {suffix} file")
+
+
+def _describe(error: Exception) -> str:
+    import requests
+
+    if isinstance(error, requests.HTTPError):
+        return f"the server answered {error.response.status_code}"
+    if isinstance(error, requests.exceptions.ChunkedEncodingError):
+        return "the connection was cut"
+    if isinstance(error, requests.exceptions.SSLError):
+        return "no secure connection could be made; the server's certificate may not be trusted"
+    if isinstance(error, requests.ConnectionError | requests.Timeout):
+        return "the server could not be reached"
+    return str(error)

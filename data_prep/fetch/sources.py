@@ -1,21 +1,23 @@
-"""Find a built-in dataset's files: named in the study, under --raw, in the cache, or else upstream."""
+"""Find a dataset's files: named in the study, under --raw, in the cache, or else upstream."""
 
 import logging
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from data_prep import hashing
-from data_prep.corpora.corpus import Corpus
+from data_prep.corpora.corpus import HUB, Corpus, Release, ReleasePart, Split, in_archive, in_folder
+from data_prep.corpora.rows import content_id
 from data_prep.errors import DataError, DownloadFailedError
-from data_prep.fetch.cache import cache_folder
-from data_prep.fetch.download import DownloadError, WrongAddressError, download, mirrored
-from data_prep.fetch.members import Member, in_archive, in_folder
-from data_prep.fetch.releases import Release, ReleasePart, Split
-from data_prep.fetch.tables import table_on_disk
+from data_prep.examples import Example
+from data_prep.fetch.cache import DownloadError, WrongAddressError, cache_folder, download, source_sha256
+from data_prep.files import Member
 from data_prep.prepared import SourceRecord
 from data_prep.spec import DatasetSpec
+from data_prep.tables.locations import HubTable, OneTable, UrlTable, local_files
 
 log = logging.getLogger(__name__)
 
@@ -80,7 +82,7 @@ def _own_copy(corpus: Corpus, path: Path) -> list[Source]:
         raise DataError(f"{path} holds none of {corpus.title}'s files: {_names(parts)}")
     return [
         Source(
-            SourceRecord(name=file.name, sha256=hashing.source_sha256(file)),
+            SourceRecord(name=file.name, sha256=source_sha256(file)),
             tuple(("train", member) for member in members if member.file == file),
         )
         for file in dict.fromkeys(member.file for member in members)
@@ -95,7 +97,7 @@ def _upstream(
         is_release = file.name == Path(release.name).name
         name = release.name if is_release else str(Path(parts[0].name).with_name(file.name))
         published = _published(corpus, release) if is_release else None
-        sha256 = hashing.source_sha256(file)
+        sha256 = source_sha256(file)
         address = release.fallback if file.parent == _fallbacks(corpus) else release.address
         if published not in (None, sha256) and not release.fallback:
             raise DataError(
@@ -153,14 +155,15 @@ def _fetched(corpus: Corpus, release: Release, raw: Path | None) -> dict[Release
     address = release.address
     try:
         try:
-            download(address, _cached(corpus) / release.name, _published(corpus, release))
+            download(mirrored(address), _cached(corpus) / release.name, _published(corpus, release))
         except WrongAddressError as error:
             if not release.fallback:
                 raise
             log.warning(
                 "%s: could not use %s: %s. Trying the main branch.", corpus.title, mirrored(address), error
             )
-            download(address := release.fallback, _fallbacks(corpus) / release.name, None)
+            address = release.fallback
+            download(mirrored(address), _fallbacks(corpus) / release.name, None)
     except DownloadError as error:
         raise DownloadFailedError(
             f"{corpus.title}: could not download {mirrored(address)}: {error}. "
@@ -187,3 +190,62 @@ def _where_to_put(corpus: Corpus, release: Release, raw: Path | None) -> str:
 
 def _names(parts: tuple[ReleasePart, ...]) -> str:
     return ", ".join(part.name for part in parts)
+
+
+def table_on_disk(spec: DatasetSpec, table: UrlTable, raw: Path | None) -> Path | None:
+    places = [*_under_raw(spec, table, raw), _cached_table(table)]
+    return next((path for path in places if path.is_file() and source_sha256(path) == table.sha256), None)
+
+
+def fetch_table(spec: DatasetSpec, table: UrlTable, raw: Path | None) -> Path:
+    if found := table_on_disk(spec, table, raw):
+        return found
+    if raw and (path := _under_raw(spec, table, raw)[0]).is_file():
+        raise DataError(
+            f"{path} is not the file of {table.url}: its sha256 is {source_sha256(path)}, "
+            f"not {table.sha256}. Delete it to have the file downloaded, or correct the hash in the study."
+        )
+    _cached_table(table).unlink(missing_ok=True)  # it can only be a damaged copy
+    try:
+        download(mirrored(table.url), _cached_table(table), table.sha256)
+    except DownloadError as error:
+        place = _under_raw(spec, table, raw or Path("DIR"))[0]
+        raise DownloadFailedError(
+            f"{spec.title}: could not download {mirrored(table.url)}: {error}. Check the url and the sha256 "
+            f"in the study, or fetch the file another way and save it as {place}"
+            + ("." if raw else " and pass --raw DIR.")
+        ) from error
+    return _cached_table(table)
+
+
+def _under_raw(spec: DatasetSpec, table: UrlTable, raw: Path | None) -> list[Path]:
+    """Where a dataset has two files of one name, each gets a folder that is named after its hash."""
+    if raw is None:
+        return []
+    namesakes = {other.sha256 for other in spec.url_tables if other.file_name == table.file_name}
+    folder = table.sha256[:8] if len(namesakes) > 1 else ""
+    return [raw / spec.name / folder / table.file_name, raw / table.file_name]
+
+
+def _cached_table(table: UrlTable) -> Path:
+    return cache_folder() / "raw" / "tables" / table.sha256 / table.file_name
+
+
+def table_records(table: OneTable, examples: Sequence[Example] = ()) -> list[SourceRecord]:
+    """One record for each of the table's files."""
+    if isinstance(table, UrlTable):
+        return [
+            SourceRecord(name=table.file_name, address=table.public_url, sha256=table.sha256, pinned=True)
+        ]
+    if isinstance(table, HubTable):  # it is not one file, so its hash is that of the examples
+        content = "".join(f"{example.id} {content_id(example)}\n" for example in examples)
+        return [SourceRecord(name=f"{table.hub} ({table.split})", sha256=hashing.text_sha256(content))]
+    return [SourceRecord(name=file.name, sha256=source_sha256(file)) for file in local_files(table)]
+
+
+def mirrored(address: str) -> str:
+    """The address to ask: $AL4NLG_MIRROR stands in for every host, and $HF_ENDPOINT for the Hub."""
+    base = os.environ.get("AL4NLG_MIRROR")
+    if not base and address.startswith(HUB):
+        base = os.environ.get("HF_ENDPOINT")
+    return base.rstrip("/") + urlsplit(address).path if base else address

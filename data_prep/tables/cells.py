@@ -1,8 +1,10 @@
-"""A cell's value as text, and text that a spreadsheet must not run."""
+"""A cell's value as text or as a list of texts, and text that a spreadsheet must not run."""
 
+import ast
 import json
 import math
 import re
+import warnings
 from dataclasses import dataclass
 from datetime import date, datetime, time
 from decimal import Decimal
@@ -17,6 +19,10 @@ _HALF_CHARACTER = re.compile("[\ud800-\udfff]")  # JSON can hold an emoji cut in
 # xlsx spells the characters that XML cannot hold as _x000D_, and the underscore of such text as _x005F_.
 _UNFIT_FOR_XML = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9a-fA-F]{4})")
 _SPELLED = re.compile(r"_x(00[01][0-9a-fA-F]|005[fF]|[fF]{3}[efEF])_")
+
+_STRING = r"""(?:"[^"\\]*(?:\\.[^"\\]*)*"|'[^'\\]*(?:\\.[^'\\]*)*')"""
+_LIST = rf"\[\s*((?:{_STRING}\s*(?:,\s*)?)*)\]"  # NumPy leaves out the commas
+_SQUAD_ANSWERS = rf"""\{{.*?["']text["']:\s*(?:array\()?{_LIST}.*\}}"""
 
 
 @dataclass(frozen=True)
@@ -77,3 +83,25 @@ def unspell(text: str) -> str:
 
 def excel_length(text: str) -> int:
     return len(text.encode("utf-16-le")) // 2
+
+
+def written_list(text: str) -> list[str] | None:
+    """The texts of `["a", "b"]`, `['a', 'b']` or `{"text": ["a", "b"]}`, and None for anything else."""
+    text = text.strip()
+    if not text.startswith(("[", "{")):
+        return None
+    if not (found := re.fullmatch(_LIST if text[0] == "[" else _SQUAD_ANSWERS, text, re.DOTALL)):
+        return None
+    try:
+        return [_unquoted(item) for item in re.findall(_STRING, found[1], re.DOTALL)]
+    except (ValueError, SyntaxError):
+        return None
+
+
+def _unquoted(item: str) -> str:
+    try:
+        return str(json.loads(item, strict=False))
+    except ValueError:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # about a backslash that escapes nothing
+            return str(ast.literal_eval(item.replace("\r", r"\r").replace("\n", r"\n")))

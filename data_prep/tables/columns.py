@@ -9,8 +9,7 @@ from dataclasses import dataclass
 
 from data_prep.errors import DataError
 from data_prep.examples import Example
-from data_prep.tables.cells import FormulaError, as_text, tidy
-from data_prep.tables.lists import written_list
+from data_prep.tables.cells import FormulaError, as_text, tidy, written_list
 from data_prep.tables.table import MAX_CELL_CHARACTERS, SCORE, Row, Table, name_key, nearest_column
 from data_prep.tasks import TASKS, Task
 

@@ -1,15 +1,15 @@
-"""Formats whose rows name their columns: JSON, JSONL, Parquet and Hub datasets."""
+"""Formats whose rows name their columns: JSON, JSONL, Parquet and Hub datasets, conversations included."""
 
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from data_prep.errors import DataError
-from data_prep.tables.chat import chat_cells, is_conversation
+from data_prep.tables.cells import as_text
 from data_prep.tables.locations import HubTable
 from data_prep.tables.table import Row, RowStream, check_size, header_fit, name_key
 from data_prep.tables.text_files import format_of, text_lines
@@ -18,6 +18,15 @@ PlacedObject = tuple[str, Any]  # a place such as "pool.jsonl, line 7", and what
 
 _BATCH_ROWS = 256
 _VISIBLE = re.compile(r"[^\s\ufeff]")
+
+# ShareGPT's names for the roles, and others in common use.
+_ROLES = {
+    "human": "user",
+    "gpt": "assistant",
+    "model": "assistant",
+    "bot": "assistant",
+    "developer": "system",
+}
 
 
 def stream_records(name: str, records: Iterable[PlacedObject], names: Sequence[str]) -> RowStream:
@@ -184,3 +193,37 @@ def _nested(record: Any, path: str) -> Any:
             record = {str(position): item for position, item in enumerate(record)}
         record = record.get(key) if isinstance(record, dict) else None
     return record
+
+
+def is_conversation(value: object) -> bool:
+    return isinstance(value, list) and bool(value) and all(_turn(item) for item in value)
+
+
+def chat_cells(record: Mapping[str, Any]) -> dict[str, str]:
+    """The columns `input`, `target` and `system` of a record's conversation, unless the record has them."""
+    conversations = {name_key(key): value for key, value in record.items() if is_conversation(value)}
+    if conversations.keys() == {"prompt", "completion"}:
+        conversations = {"messages": conversations["prompt"] + conversations["completion"]}
+    if len(conversations) != 1:
+        return {}
+    [messages] = conversations.values()
+    turns = [turn for turn in map(_turn, messages) if turn]
+    cells = {"system": "\n".join(text for role, text in turns if role == "system")}
+    turns = [(role, text) for role, text in turns if role != "system"]
+    cells["target"] = turns.pop()[1] if turns and turns[-1][0] == "assistant" else ""
+    cells["input"] = turns[0][1] if len(turns) == 1 else "\n".join(f"{role}: {text}" for role, text in turns)
+    own = {"target" if key == "references" else key for key in map(name_key, record)}
+    return {name: cells[name] for name in ("input", "target", "system") if name not in own}
+
+
+def _turn(item: object) -> tuple[str, str] | None:
+    if not isinstance(item, dict):
+        return None
+    fields = {str(key).lower(): value for key, value in item.items()}
+    role = fields.get("role", fields.get("from"))
+    if not isinstance(role, str) or not fields.keys() & {"content", "value"}:
+        return None
+    content = fields.get("content", fields.get("value"))
+    parts = content if isinstance(content, list) else [content]
+    text = "\n".join(as_text(part.get("text") if isinstance(part, dict) else part) for part in parts)
+    return _ROLES.get(role.lower(), role.lower()), text

@@ -5,11 +5,10 @@ import pytest
 
 from data_prep import prepare
 from data_prep.corpora import CORPORA
-from data_prep.corpora.corpus import Corpus
+from data_prep.corpora.corpus import Corpus, single_file
 from data_prep.corpora.rows import CorpusRow, plain_example
 from data_prep.errors import DataError
 from data_prep.fetch.cache import cache_folder
-from data_prep.fetch.releases import single_file
 from data_prep.prepared import load_prepared, read_dataset_record
 from data_prep.spec import DatasetSpec
 from data_prep.tasks import TASKS

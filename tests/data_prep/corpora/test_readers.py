@@ -8,7 +8,7 @@ from data_prep.corpora import mscoco, parabank
 from data_prep.corpora.rows import SentenceCluster, Tally
 from data_prep.errors import DataError
 from data_prep.examples import Example
-from data_prep.fetch.members import Member
+from data_prep.files import Member
 from data_prep.spec import DatasetSpec
 from tests.support.upstream import captions, cards, lines, mrqa, posts, sentence, squad, story, words
 

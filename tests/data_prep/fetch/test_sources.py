@@ -6,12 +6,11 @@ import zipfile
 
 import pytest
 
-from data_prep import hashing
 from data_prep.corpora import CORPORA
 from data_prep.errors import DataError
+from data_prep.fetch import cache
 from data_prep.fetch.cache import cache_folder
-from data_prep.fetch.download import mirrored
-from data_prep.fetch.sources import missing_on_request, needs_download
+from data_prep.fetch.sources import mirrored, missing_on_request, needs_download
 from data_prep.hashing import published_hashes
 from data_prep.spec import DatasetSpec
 from tests.support.upstream import NINE, release_files, squad, write_releases, zipped
@@ -179,10 +178,10 @@ def test_needs_download_lists_only_what_is_missing(make, upstream, tmp_path):
 
 
 def test_a_large_files_hash_is_remembered_until_it_changes(write, monkeypatch):
-    monkeypatch.setattr(hashing, "_WORTH_REMEMBERING", 1)
-    hashed, sha256_of = [], hashing.sha256_of
-    monkeypatch.setattr(hashing, "sha256_of", lambda path: hashed.append(path) or sha256_of(path))
+    monkeypatch.setattr(cache, "_WORTH_REMEMBERING", 1)
+    hashed, sha256_of = [], cache.sha256_of
+    monkeypatch.setattr(cache, "sha256_of", lambda path: hashed.append(path) or sha256_of(path))
     path = write("large", "abc")
-    assert [hashing.source_sha256(path)[:8] for _ in range(2)] == ["ba7816bf"] * 2
+    assert [cache.source_sha256(path)[:8] for _ in range(2)] == ["ba7816bf"] * 2
     assert len(hashed) == 1
-    assert hashing.source_sha256(write("large", "abcd"))[:8] == "88d4266f"
+    assert cache.source_sha256(write("large", "abcd"))[:8] == "88d4266f"

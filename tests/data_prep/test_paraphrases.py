@@ -3,10 +3,10 @@ import math
 
 import pytest
 
+from data_prep import paraphrases
 from data_prep.errors import DataError
 from data_prep.fetch.cache import cache_folder
-from data_prep.paraphrases import filter as paraphrase_filter
-from data_prep.paraphrases.journal import Journal
+from data_prep.paraphrases import Journal
 from tests.support.upstream import lines, word_overlap
 
 
@@ -26,7 +26,7 @@ class Scorer:
 
 @pytest.fixture(autouse=True)
 def _small_chunks(monkeypatch):
-    monkeypatch.setattr(paraphrase_filter, "CHUNK_SENTENCES", 30)
+    monkeypatch.setattr(paraphrases, "CHUNK_SENTENCES", 30)
 
 
 def test_the_best_pair_is_kept_if_it_is_above_the_threshold(make, write):

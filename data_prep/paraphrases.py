@@ -1,9 +1,17 @@
-"""Keep each cluster's best pair if its rescaled BERTScore is above 0.8 (the paper's appendix on datasets)."""
+"""Keep each cluster's best pair if its rescaled BERTScore is above 0.8 (the paper's appendix on datasets).
 
+Scoring takes hours, so the scores go into a journal. They differ slightly between machines, so the ids of the
+pairs that were kept are written down too, and can take the filter's place.
+"""
+
+import json
 import logging
 import math
+import os
+import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 
@@ -13,18 +21,50 @@ from data_prep.corpora.rows import SentenceCluster, Tally
 from data_prep.errors import DataError
 from data_prep.examples import Example
 from data_prep.fetch.cache import locked
+from data_prep.files import Member
 from data_prep.hashing import short_hash, wording
-from data_prep.paraphrases.journal import Journal
 
 log = logging.getLogger(__name__)
 
 Pair = tuple[int, int]
+Best = tuple[int, int, float]  # a cluster's best pair of sentences, and its score
 # Given clusters of sentences and the pairs to score in each, the rescaled BERTScore F1 of each pair.
 ClusterScorer = Callable[[Sequence[Sequence[str]], Sequence[Sequence[Pair]]], list[list[float]]]
 
 THRESHOLD = 0.8
 CHUNK_SENTENCES = 1500
 _SECONDS_BETWEEN_LOG_LINES = 60
+
+_KEPT_IDS_HEADER = "# al4nlg kept ids, format 1: cluster:input-reference"
+_KEPT_ID = re.compile(r"(\w+):(\d+)-(\d+)")
+
+
+class Journal:
+    """One JSON line per scored chunk, from cluster id to its best pair. The caller holds the lock."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self.best: dict[str, Best] = {}
+        if not path.exists():
+            return
+        intact = 0
+        with path.open("rb") as file:
+            for line in file:
+                try:
+                    # Without its newline a line loses its closing brace here, and so counts as torn.
+                    self.best.update({key: (i, j, f1) for key, (i, j, f1) in json.loads(line[:-1]).items()})
+                except ValueError:
+                    break
+                intact += len(line)
+        if intact < path.stat().st_size:
+            os.truncate(path, intact)
+
+    def add(self, chunk: dict[str, Best]) -> None:
+        with self._path.open("ab") as file:
+            file.write(json.dumps(chunk, separators=(",", ":")).encode() + b"\n")
+            file.flush()
+            os.fsync(file.fileno())
+        self.best.update(chunk)
 
 
 def filtered_pairs(
@@ -151,3 +191,47 @@ class _Progress:
         if self._bar.disable and time.monotonic() - self._logged_at > _SECONDS_BETWEEN_LOG_LINES:
             log.info("filtering %s: %s", self._title, state)
             self._logged_at = time.monotonic()
+
+
+def format_kept_ids(ids: Iterable[str]) -> str:
+    return "\n".join([_KEPT_IDS_HEADER, *sorted(ids)]) + "\n"
+
+
+def read_kept_ids(path: Path) -> dict[str, Pair]:
+    """The pair of each listed cluster."""
+    pairs: dict[str, Pair] = {}
+    for number, line in enumerate(map(str.strip, Member(path).text_lines()), 1):
+        if line.startswith("# al4nlg kept ids") and line != _KEPT_IDS_HEADER:
+            raise DataError(f"{path} was written by another version of al4nlg")
+        if not line or line.startswith("#"):
+            continue
+        match = _KEPT_ID.fullmatch(line)
+        if not match:
+            raise DataError(f"{path}, line {number}: expected an id such as 139:0-3, but found {line[:40]!r}")
+        pair = int(match[2]), int(match[3])
+        if pairs.setdefault(match[1], pair) != pair:
+            raise DataError(f"{path}, line {number}: a second pair of the cluster {match[1]}")
+    if not pairs:
+        raise DataError(f"{path} lists no ids")
+    return pairs
+
+
+def normalized_kept_ids(path: Path) -> str:
+    """The list as we would write it, whatever its order, comments and line ends."""
+    return format_kept_ids(f"{cluster}:{i}-{j}" for cluster, (i, j) in read_kept_ids(path).items())
+
+
+def listed_pairs(clusters: Iterable[SentenceCluster], listed: dict[str, Pair], path: Path) -> list[Example]:
+    """A list settles the pairs, even those that the filter would no longer choose."""
+    found = {
+        cluster.id: pair_example(cluster, listed[cluster.id])
+        for cluster in clusters
+        if cluster.id in listed
+        and listed[cluster.id] in candidate_pairs(replace(cluster, first_is_input=False))
+    }
+    if unknown := [cluster for cluster in listed if cluster not in found]:
+        raise DataError(
+            f"{path} was not made from these files: they lack {len(unknown):,} of its {len(listed):,} pairs, "
+            f"first that of the cluster {unknown[0]}"
+        )
+    return list(found.values())

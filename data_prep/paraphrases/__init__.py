@@ -1,1 +1,0 @@
-"""The BERTScore filter, its journal, and the ids of the pairs that it kept."""
