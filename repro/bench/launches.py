@@ -18,11 +18,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from repro.bench.plan import SHAPES
 from repro.bench.random_t5 import flan_config
 from repro.models.batches import length_sorted_batches
-from repro.models.fast.decoder import Decoder, Indices, encoder_states
+from repro.models.fast.decoder import Decoder, Indices, Sizes, encoder_states, sizes_for
 from repro.models.fast.decoding import decode, most_likely
-from repro.models.fast.dropout import Dropout, fused_dropout, no_dropout
+from repro.models.fast.kernels import Dropout, fused_dropout, no_dropout
 from repro.models.fast.model import T5, matrices_of
-from repro.models.fast.sizes import Sizes, sizes_for
 from repro.models.fast.training import train
 from repro.models.fast.weights import architecture_of, empty_stacks
 from repro.models.learner import Training

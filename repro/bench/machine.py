@@ -5,8 +5,7 @@ from time import perf_counter
 import torch
 from torch.nn import functional
 
-from repro.models.fast.allocation import keep_freed_memory
-from repro.models.fast.products import product
+from repro.models.fast.kernels import keep_freed_memory, product
 from repro.models.learner import Precision
 
 

@@ -24,8 +24,7 @@ from repro.models.checkpoints import Checkpoint, fetch_checkpoint
 from repro.models.devices import seeded
 from repro.models.learner import Floats, Training
 from repro.models.out_of_memory import BatchSplitter, Rows, map_batches, memory_needed_for
-from repro.models.pretrained import load_tokenizer, loading
-from repro.models.saving import save_weights
+from repro.models.pretrained import load_tokenizer, loading, save_weights
 
 log = logging.getLogger(__name__)
 

@@ -1,21 +1,20 @@
-"""What `generate` needs on each architecture: its settings, and lengths that fit the model's positions."""
+"""The rules of decoding, which both engines follow.
+
+They sample with random numbers that are fixed beforehand, and so give the same samples in any batches.
+"""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
 from transformers import GenerationConfig
 
-from repro.errors import ModelError
-from repro.models.learner import EngineSettings
-
-
-class Positions(NamedTuple):
-    """The most tokens that a model takes. A causal model's prompt and output share the same positions."""
-
-    encoder: float
-    decoder: float
+from repro.errors import SettingsError
 
 
 def greedy_config(shipped: Any, stops: list[int], max_new_tokens: int) -> Any:
@@ -43,36 +42,21 @@ def without_layer_drop(model: Any) -> Iterator[None]:
             module.layerdrop = rate
 
 
-def positions_of(config: Any) -> Positions:
-    """Infinite for models with relative positions, such as T5."""
-    if config.model_type == "encoder-decoder":
-        return Positions(_table_size(config.encoder), _table_size(config.decoder))
-    if config.model_type == "led":  # it pads its input to a multiple of the attention window
-        window, size = config.attention_window, config.max_encoder_position_embeddings
-        window = window if isinstance(window, int) else max(window)
-        return Positions(size - size % window, config.max_decoder_position_embeddings)
-    return Positions(_table_size(config), _table_size(config))
+def uniform_draws(inputs: Sequence[Sequence[int]], count: int, steps: int, seed: int) -> NDArray[np.float32]:
+    """[prompts x count, steps], in [0, 1). A prompt's numbers depend only on its tokens and on the seed."""
+    if count < 1:
+        raise SettingsError(f"sample needs a count of at least 1, not {count}")
+    draws = np.empty((len(inputs), count, steps), np.float32)
+    for ids, of_prompt in zip(inputs, draws, strict=True):
+        np.random.default_rng([seed, len(ids), *ids]).random(dtype=np.float32, out=of_prompt)
+    return draws.reshape(-1, steps)
 
 
-def check_positions(config: Any, settings: EngineSettings) -> None:
-    """Refuse limits that would run past the model's positions, and name each limit that is at fault."""
-    positions, inputs, outputs = positions_of(config), settings.max_input_tokens, settings.max_new_tokens
-    if config.is_encoder_decoder:
-        limits = {
-            "max_input_tokens": (inputs, positions.encoder),
-            "max_new_tokens": (outputs, positions.decoder),
-        }
-        faults = [f"{name} from {now} to {most}" for name, (now, most) in limits.items() if now > most]
-        if faults:
-            raise ModelError(f"the model has too few positions: lower {' and '.join(faults)}")
-    elif inputs + outputs > positions.decoder:
-        raise ModelError(
-            f"the model has {positions.decoder} positions for the prompt and the output together: lower "
-            f"max_input_tokens (now {inputs}) or max_new_tokens (now {outputs}) until their sum fits"
-        )
-
-
-def _table_size(config: Any) -> float:
-    size: float = getattr(config, "max_position_embeddings", None) or math.inf
-    counts_from_two = config.model_type in ("roberta", "xlm-roberta", "camembert")
-    return size - 2 if counts_from_two else size
+def draw_tokens(logits: Tensor, draws: Tensor, temperature: float) -> Tensor:
+    """[rows, vocabulary], [rows] -> [rows]: the token at which the cumulative probability passes the draw."""
+    if not 0 < temperature < math.inf:
+        raise SettingsError(f"sample needs a temperature above 0, not {temperature}")
+    cumulative = (logits.float() / temperature).softmax(-1).cumsum(-1)
+    thresholds = draws.unsqueeze(-1) * cumulative[:, -1:]  # rounding leaves the total a little off 1
+    tokens: Tensor = torch.searchsorted(cumulative, thresholds, right=True).squeeze(-1)
+    return torch.clamp(tokens, max=logits.shape[-1] - 1)  # a NaN would point past the end

@@ -18,14 +18,12 @@ from repro.errors import ModelError
 from repro.models.batches import length_sorted_batches, training_batches
 from repro.models.checkpoints import Checkpoint
 from repro.models.devices import memory_limited_by, restoring_python_random, seeded
-from repro.models.generation import check_positions, greedy_config, without_layer_drop
+from repro.models.generation import draw_tokens, greedy_config, uniform_draws, without_layer_drop
 from repro.models.learner import EngineSettings, Floats, Output
 from repro.models.out_of_memory import BatchSplitter, Rows, map_batches, memory_needed_for
-from repro.models.pretrained import load_generator, quiet_transformers
+from repro.models.pretrained import load_generator, quiet_transformers, save_generator
 from repro.models.progress import progress_bar
-from repro.models.sampling import draw_tokens, uniform_draws
-from repro.models.saving import save_generator
-from repro.models.tokens import TokenIds, codec_for
+from repro.models.tokens import TokenIds, check_positions, codec_for
 
 IGNORED = -100  # the label that Transformers leaves out of the loss
 

@@ -1,26 +1,27 @@
-"""Greedy decoding and sampling. Finished rows leave their batch, and rows from other batches refill it."""
+"""From logits to whole outputs: greedy decoding, sampling and beam search."""
 
+import math
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
+import transformers
 from numpy.typing import NDArray
 from torch import Tensor
 
 from repro.errors import ModelError
-from repro.models.fast.allocation import send
-from repro.models.fast.decoder import Decoder, Indices
+from repro.models.fast.decoder import Decoder, Indices, Sizes
+from repro.models.fast.kernels import send
 from repro.models.fast.model import T5
-from repro.models.fast.sizes import Sizes
-from repro.models.fast.vocabulary import best_tokens, entropy_and_log_prob
-from repro.models.sampling import draw_tokens
+from repro.models.generation import draw_tokens
 from repro.models.tokens import TokenIds
 
 _MEETING_STEPS = 4  # batches wait for each other only at multiples of this step
 
 # The logits, the prompt of each of their rows and the step -> the tokens, and [2, rows] measures of them
 Chooser = Callable[[Tensor, Indices, int], tuple[Tensor, Tensor]]
+Scores = NDArray[np.float32]
 
 
 class Decoded(NamedTuple):
@@ -61,6 +62,7 @@ def decode(
     choose: Chooser,
     progress: Callable[[int], object] = lambda _: None,
 ) -> list[Decoded]:
+    """Greedy decoding or sampling. Finished rows leave their batch, and rows from other batches refill it."""
     tokens = np.full((len(prompts), 1 + limit), model.architecture.start_token)
     lengths, sums = np.full(len(prompts), limit), np.zeros((2, len(prompts)))
 
@@ -133,3 +135,85 @@ def greedy(
     return decode(
         model, prompts, stops, limit, sizes, most_likely_with_measures if with_entropy else most_likely
     )
+
+
+def best_tokens(logits: Tensor) -> tuple[Tensor, Tensor]:
+    """`logits.max(-1)`. Tracking indices is slow, so find the best block first, then look inside it."""
+    size = math.gcd(logits.shape[1], 128)
+    blocks = logits.unflatten(1, (-1, size))
+    block = blocks.permute(1, 2, 0).amax(1).argmax(0)
+    top, inside = blocks[torch.arange(len(logits), device=logits.device), block].max(-1)
+    return top, block * size + inside
+
+
+def entropy(logits: Tensor, top: Tensor) -> Tensor:
+    """In nats. Overwrites fp32 logits."""
+    return entropy_and_log_prob(logits, top)[0]
+
+
+def entropy_and_log_prob(logits: Tensor, top: Tensor) -> tuple[Tensor, Tensor]:
+    """The entropy, and the best token's log-probability. Overwrites fp32 logits.
+
+    With s = logits - top and Z = sum(exp s), they are log Z - sum(s exp s) / Z and -log Z.
+    """
+    shifted = logits.float().sub_(top[:, None])
+    odds = shifted.exp()
+    total = odds.sum(-1)
+    log_total = total.log()
+    return log_total - odds.mul_(shifted).sum(-1) / total, -log_total
+
+
+def beam_search(
+    model: T5, prompts: Sequence[TokenIds], stops: Collection[int], limit: int, sizes: Sizes, beams: int
+) -> list[TokenIds]:
+    """Each prompt's best output, without EOS, as Transformers finds it: by the mean log-probability.
+
+    Arrays are [prompts still searched, beams or candidates].
+    """
+    # Transformers 4.26 differs from 5 in two details, marked below. We follow the one that is installed.
+    old_rules = transformers.__version__.startswith("4.")
+    batch = Decoder(model, prompts, limit, sizes, np.arange(len(prompts)).repeat(beams).tolist())
+    paths = np.full((len(batch), 1), model.architecture.start_token)  # [rows of the batch, tokens so far]
+    scores = np.full((len(prompts), beams), -1e9, np.float32)
+    scores[:, 0] = 0  # all beams start alike, so only the first one counts
+    finished = np.full((len(prompts), beams), -np.inf)  # the best scores of finished outputs, in rising order
+    outputs: list[TokenIds] = [[] for _ in prompts]
+
+    def finish(prompt: int, path: Indices, score: float) -> None:
+        if score > finished[prompt, -1]:
+            outputs[prompt] = path[1:].tolist()
+        finished[prompt] = np.sort([*finished[prompt], score])[1:]
+
+    while batch and batch.position < limit:
+        states = batch.step(send(paths[:, -1], model.device))
+        totals, parents, tokens = _candidates(model, states, scores, beams * (1 + len(stops)), sizes)
+        searched, length, stopped = batch.rows[::beams], batch.position, np.isin(tokens, list(stops))
+        for index, rank in np.argwhere(stopped[:, :beams]):
+            finish(searched[index], paths[parents[index, rank]], float(totals[index, rank]) / length)
+
+        ranks = np.argsort(stopped, axis=1, kind="stable")[:, :beams]  # the best candidates that go on
+        going_on = np.arange(len(ranks))[:, None], ranks
+        scores, parents, tokens = totals[going_on], parents[going_on], tokens[going_on]
+        best = (totals if old_rules else scores)[:, 0]  # 4.26 also counts a candidate that has just finished
+        hopeful = best.astype(float) / length > finished[searched, 0]
+        scores, parents = scores[hopeful], parents[hopeful].flatten()
+        paths = np.column_stack([paths[parents], tokens[hopeful].flatten()])
+        batch.keep_rows(parents)
+
+    for prompt, path, score in zip(batch.rows[::beams], paths[::beams], scores[:, 0], strict=True):
+        finish(prompt, path, float(score) / (limit + old_rules))  # 4.26 also counts the start token here
+    return outputs
+
+
+def _candidates(
+    model: T5, states: Tensor, scores: Scores, count: int, sizes: Sizes
+) -> tuple[Scores, Indices, Indices]:
+    """Each prompt's `count` best continuations, best first: their scores, parent rows and tokens."""
+    pieces = (model.logits(piece).float().log_softmax(-1) for piece in states.split(sizes.head_rows))
+    tops = [log_probs.topk(min(count, log_probs.shape[1])) for log_probs in pieces]
+    log_probs, tokens = (torch.cat(parts).cpu().numpy() for parts in zip(*tops, strict=True))
+    if not np.isfinite(log_probs).all():
+        raise ModelError("the model's output is not finite")
+    totals = (scores.reshape(-1, 1) + log_probs).reshape(len(scores), -1)
+    best = np.argsort(-totals, kind="stable")[:, :count] + np.arange(0, totals.size, totals.shape[1])[:, None]
+    return totals.flatten()[best], best // tokens.shape[1], tokens.flatten()[best]

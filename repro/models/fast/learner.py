@@ -12,29 +12,25 @@ from repro.errors import ModelError
 from repro.models.batches import length_sorted_batches, training_batches
 from repro.models.checkpoints import Checkpoint
 from repro.models.devices import memory_limited_by
-from repro.models.fast.allocation import keep_freed_memory
-from repro.models.fast.beams import beam_search
-from repro.models.fast.decoder import encoder_states
+from repro.models.fast.decoder import choose_sizes, encoder_states
 from repro.models.fast.decoding import (
     Chooser,
     Decoded,
+    beam_search,
     decode,
     most_likely,
     most_likely_with_measures,
     sampler,
 )
-from repro.models.fast.dropout import Dropout, no_dropout, seeded_dropout
+from repro.models.fast.kernels import Dropout, keep_freed_memory, no_dropout, seeded_dropout
 from repro.models.fast.model import T5, matrices_of
-from repro.models.fast.sizes import choose_sizes
 from repro.models.fast.training import Batch, train
 from repro.models.fast.weights import architecture_of, empty_stacks, read_weights, write_weights
-from repro.models.generation import greedy_config
+from repro.models.generation import greedy_config, uniform_draws
 from repro.models.learner import EngineSettings, Floats, Output
 from repro.models.out_of_memory import BatchSplitter, Rows, map_batches, memory_needed_for
-from repro.models.pretrained import load_generator
+from repro.models.pretrained import load_generator, save_generator
 from repro.models.progress import progress_bar
-from repro.models.sampling import uniform_draws
-from repro.models.saving import save_generator
 from repro.models.tokens import TokenIds, codec_for
 
 

@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.nn import functional
 from transformers.activations import ACT2FN
 
-from repro.models.fast.allocation import allocate
+from repro.models.fast.kernels import allocate
 
 Weights = dict[str, Tensor]
 

@@ -22,9 +22,9 @@ from repro.bench.selection import selection
 from repro.bench.study import sacrebleu_variances
 from repro.bench.timing import Tuned, best_batch
 from repro.metrics.bleu_variance import bleu_variances
-from repro.models.fast.adafactor import Adafactor
 from repro.models.fast.learner import FastLearner
 from repro.models.fast.model import T5
+from repro.models.fast.training import Adafactor
 from repro.models.learner import EngineSettings
 from tests.support.tiny_models import WORDS, prompts_of, sentences
 

@@ -5,7 +5,7 @@ from click.testing import CliRunner
 
 from repro.bench.command import bench
 from repro.bench.launches import count, decoding_steps
-from repro.models.fast.sizes import Sizes
+from repro.models.fast.decoder import Sizes
 
 
 def test_views_and_allocations_are_free_and_a_product_counts_its_arithmetic():

@@ -5,9 +5,9 @@ import pytest
 import torch
 
 from repro.errors import SettingsError
+from repro.models.generation import draw_tokens, uniform_draws
 from repro.models.learner import EngineSettings
 from repro.models.reference import ReferenceLearner
-from repro.models.sampling import draw_tokens, uniform_draws
 from tests.support.tiny_models import prompts_of, sentences
 
 SETTINGS = EngineSettings(max_new_tokens=6)

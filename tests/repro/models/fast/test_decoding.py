@@ -9,9 +9,8 @@ import torch
 from repro.errors import ModelError, SettingsError
 from repro.models.fast import decoder as decoder_module
 from repro.models.fast.decoder import Decoder
-from repro.models.fast.decoding import greedy
+from repro.models.fast.decoding import entropy, greedy
 from repro.models.fast.learner import FastLearner
-from repro.models.fast.vocabulary import entropy
 from repro.models.learner import EngineSettings
 from tests.support.engines import both_engines
 from tests.support.tiny_models import prompts_of, sentences

@@ -10,8 +10,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from data_prep.tasks import Prompt
 from repro.bench.agreement import compare_engines
 from repro.models.devices import resolve_precision
+from repro.models.fast.kernels import batched_product
 from repro.models.fast.learner import FastLearner
-from repro.models.fast.products import batched_product
 from repro.models.learner import EngineSettings, Training
 from tests.support.engines import all_weights, both_engines
 from tests.support.tiny_models import prompts_of, sentences, tiny_t5

@@ -10,9 +10,8 @@ from torch.nn import functional
 
 from repro.errors import ModelError
 from repro.models.fast import learner as fast_learner
-from repro.models.fast.dropout import seeded_dropout
+from repro.models.fast.kernels import _has_onednn, seeded_dropout
 from repro.models.fast.learner import FastLearner
-from repro.models.fast.products import _has_onednn
 from repro.models.learner import EngineSettings, Training
 from repro.models.reference import ReferenceLearner
 from tests.support.engines import distance
@@ -27,7 +26,7 @@ ENCODER_SITES, DECODER_SITES = 2 + 2 * 4, 2 + 2 * 6  # the input, the output, an
 def replace_masks(monkeypatch, drop):
     """Make both engines call `drop(x, rate)` in place of drawing a mask."""
     monkeypatch.setattr(functional, "dropout", lambda x, p, training, *_: drop(x, p) if training else x)
-    monkeypatch.setattr("repro.models.fast.dropout._drop", lambda x, rate, source: drop(x, rate))
+    monkeypatch.setattr("repro.models.fast.kernels._drop", lambda x, rate, source: drop(x, rate))
 
 
 def unfused_reference(checkpoint):
@@ -75,7 +74,7 @@ def test_with_the_same_masks_decoding_gives_the_references_tokens(t5, monkeypatc
 
 
 def test_each_pass_has_its_own_masks_at_every_site(t5, monkeypatch):
-    from repro.models.fast.dropout import _drop
+    from repro.models.fast.kernels import _drop
 
     passes, sites = 40, []
 
@@ -84,7 +83,7 @@ def test_each_pass_has_its_own_masks_at_every_site(t5, monkeypatch):
         sites.append((mask == 0).reshape(passes, -1).numpy())
         return x * mask
 
-    monkeypatch.setattr("repro.models.fast.dropout._drop", watched)
+    monkeypatch.setattr("repro.models.fast.kernels._drop", watched)
     FastLearner(t5, replace(SETTINGS, max_new_tokens=1)).dropout_samples(PROMPTS[:1], passes, seed=0)
     assert len(sites) == ENCODER_SITES + DECODER_SITES
     for dropped in sites:
@@ -126,7 +125,7 @@ def test_samples_depend_on_the_seed_alone_and_dropout_never_stays_on(t5, monkeyp
 @pytest.mark.parametrize(("longest", "checksum"), [(12, 637389554), (90, 919905441)])
 def test_a_seed_gives_the_training_masks_of_the_first_release(t5, monkeypatch, longest, checksum):
     """Spot checks and resumed runs retrain recorded rounds. Products change their layout at 256 tokens."""
-    from repro.models.fast.dropout import _drop
+    from repro.models.fast.kernels import _drop
 
     masks = []
 
@@ -134,7 +133,7 @@ def test_a_seed_gives_the_training_masks_of_the_first_release(t5, monkeypatch, l
         masks.append(_drop(torch.ones_like(x), rate, source))
         return x * masks[-1]
 
-    monkeypatch.setattr("repro.models.fast.dropout._drop", watched)
+    monkeypatch.setattr("repro.models.fast.kernels._drop", watched)
     texts = sentences(8, np.random.default_rng(0), longest)
     FastLearner(t5, SETTINGS).fit(prompts_of(texts), texts, seed=0)
     assert crc32(b"".join((mask == 0).numpy().tobytes() for mask in masks)) == checksum

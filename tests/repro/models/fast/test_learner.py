@@ -7,12 +7,11 @@ import torch
 from repro.errors import ModelError, SettingsError
 from repro.models.checkpoints import fetch_checkpoint
 from repro.models.engines import load_learner, resolve_engine
-from repro.models.fast.dropout import no_dropout
+from repro.models.fast.decoder import sizes_for
+from repro.models.fast.decoding import best_tokens
+from repro.models.fast.kernels import no_dropout, product
 from repro.models.fast.learner import FastLearner
-from repro.models.fast.products import product
-from repro.models.fast.sizes import sizes_for
 from repro.models.fast.training import train
-from repro.models.fast.vocabulary import best_tokens
 from repro.models.learner import EngineSettings, Training
 from tests.support.engines import all_weights
 from tests.support.tiny_models import prompts_of, sentences, tiny_gpt2, tiny_t5
