@@ -103,7 +103,7 @@ def _comparisons(plan: Plan, race: Race, sample: Sampler, scratch: Path) -> Iter
             yield race.mc_dropout(inputs, len, len)
         else:
             from repro.bench.study import sacrebleu_variances
-            from repro.metrics.bleu_variance import bleu_variances
+            from repro.strategies.bleu_variance import bleu_variances
 
             yield race.mc_dropout(inputs, bleu_variances, sacrebleu_variances)
     if "mc-selection" in wanted:

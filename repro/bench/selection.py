@@ -9,7 +9,7 @@ import numpy as np
 
 from repro.bench.report import Selection
 from repro.run.memory import peak_main_memory
-from repro.strategies.coverage import CANDIDATES, greedy_coverage
+from repro.strategies.beyond_the_paper import CANDIDATES, greedy_coverage
 from repro.strategies.representativeness import farthest_first, in_domain_diverse
 from repro.strategies.state import StrategySettings
 

@@ -21,25 +21,25 @@ class MetricSettings:
 
 # Each metric's library is imported only when the metric is made.
 def _bleu(settings: MetricSettings) -> Metric:
-    from repro.metrics.bleu import Bleu
+    from repro.metrics.lexical import Bleu
 
     return Bleu(settings.splitting)
 
 
 def _ibleu(settings: MetricSettings) -> Metric:
-    from repro.metrics.bleu import IBleu
+    from repro.metrics.lexical import IBleu
 
     return IBleu(settings.splitting)
 
 
 def _rouge_l(settings: MetricSettings) -> Metric:
-    from repro.metrics.rouge import RougeL
+    from repro.metrics.lexical import RougeL
 
     return RougeL(settings.splitting)
 
 
 def _chrf(settings: MetricSettings) -> Metric:
-    from repro.metrics.chrf import ChrF
+    from repro.metrics.lexical import ChrF
 
     return ChrF()
 

@@ -1,16 +1,19 @@
 """The selection strategies, as plain functions. A new built-in one needs one entry in `REGISTRY`."""
 
+import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import partial, update_wrapper
 from pathlib import Path
-from typing import Any
+from typing import Any, get_type_hints
 
+from pydantic import TypeAdapter, ValidationError
+
+from repro.errors import StrategyError
 from repro.strategies import work
-from repro.strategies.baselines import longest, random, random_again
-from repro.strategies.coverage import facility_location, uherding
-from repro.strategies.hybrid import dual, huds
+from repro.strategies.baselines import random
+from repro.strategies.beyond_the_paper import dual, facility_location, huds, longest, random_again, uherding
 from repro.strategies.informativeness import mc_dropout, mean_token_entropy, oracle_without_references
-from repro.strategies.parameters import bind_parameters, checked_values
 from repro.strategies.representativeness import coreset, idds
 from repro.strategies.state import Strategy
 from repro.user_code import STRATEGY, load_function, source_digest
@@ -70,3 +73,39 @@ def reads_of(name: str) -> work.Reads:
 def strategy_sources(names: Iterable[str], folder: Path) -> dict[str, str]:
     """Load each user's strategy among `names`, and return a hash of its code."""
     return {name: source_digest(name, folder) for name in names if name not in BUILT_IN}
+
+
+def bind_parameters(function: Callable[..., Any], name: str, parameters: Mapping[str, Any]) -> Strategy:
+    """Refuse unknown and missing parameters. Errors will call the strategy by `name`."""
+    signature = inspect.signature(function)
+    try:
+        filled = signature.bind_partial("state", "n").arguments
+    except TypeError as error:
+        raise StrategyError(f"the strategy {name} must be a function of (state, n): {error}") from error
+    rest = [part for part in signature.parameters.values() if part.name not in filled]
+    named = [part for part in rest if part.kind in (part.POSITIONAL_OR_KEYWORD, part.KEYWORD_ONLY)]
+    taken = [part.name for part in named]
+    takes_any = any(part.kind is part.VAR_KEYWORD for part in rest)
+    for key in parameters:
+        if key in filled or not (takes_any or key in taken):
+            raise StrategyError(
+                f"the strategy {name} has no parameter {key!r}. It takes {', '.join(taken) or 'none'}"
+            )
+    for part in named:
+        if part.default is part.empty and part.name not in parameters:
+            raise StrategyError(f"the strategy {name} needs a value for its parameter {part.name!r}")
+    strategy = update_wrapper(partial(function, **parameters), function)
+    strategy.__name__ = name
+    return strategy
+
+
+def checked_values(function: Strategy, name: str, parameters: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A built-in strategy's annotations say which values its parameters may have."""
+    hints = get_type_hints(function, include_extras=True)
+    for key in sorted(parameters.keys() & list(hints)[2:-1]):  # between (state, n) and the return type
+        try:
+            TypeAdapter(hints[key]).validate_python(parameters[key], strict=True)
+        except ValidationError as error:
+            fault = error.errors()[0]["msg"].removeprefix("Input ")
+            raise StrategyError(f"{key} of the strategy {name} {fault}, not {parameters[key]!r}") from error
+    return parameters

@@ -1,18 +1,15 @@
 """Strategies that look for the model's weak spots (sections 4.4.2 and 6.2.2)."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from data_prep.examples import Example
 from repro.errors import StrategyError
-from repro.strategies.parameters import Count, Passes
-from repro.strategies.state import Picks, PoolState, Strategy
-
-if TYPE_CHECKING:  # the metrics import this package, for its loader
-    from repro.metrics.metric import Metric
+from repro.metrics.metric import Metric
+from repro.strategies.bleu_variance import bleu_variances, leading_variances
+from repro.strategies.state import Count, Passes, Picks, PoolState, Strategy
 
 CANDIDATES_PER_PICK = 25  # with fewer, stopping early saves too few samples to pay for its smaller batches
 
@@ -30,9 +27,6 @@ def mc_dropout(
     stop_early: bool = True,
 ) -> Picks:
     """Pick the examples whose outputs under dropout disagree most (Gidiotis and Tsoumakas, 2021)."""
-    from repro.metrics.bleu_variance import bleu_variances
-    from repro.strategies.early_stopping import leading_variances
-
     passes, splitting = mc_passes or state.settings.mc_passes, state.settings.splitting
     candidates = state.candidates(max(n, mc_candidates or state.settings.mc_candidates or len(state.pool)))
     prompts = [state.unlabeled[index] for index in candidates]
@@ -51,7 +45,7 @@ def mc_dropout(
     return state.highest(scores, n)
 
 
-def oracle_for(pool: Sequence[Example], metric: "Metric") -> Strategy:
+def oracle_for(pool: Sequence[Example], metric: Metric) -> Strategy:
     """The one strategy that is handed the pool's references."""
 
     def oracle(state: PoolState, n: int) -> Picks:

@@ -3,8 +3,7 @@
 import numpy as np
 
 from repro.models.learner import Floats
-from repro.strategies.parameters import Share
-from repro.strategies.state import Picks, PoolState
+from repro.strategies.state import Picks, PoolState, Share
 
 BLOCK_ROWS = 128  # a block's differences stay in the processor's cache
 

@@ -10,8 +10,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from repro.errors import SettingsError
 from repro.strategies import find_strategy, strategy_sources
-from repro.strategies.fingerprint import function_digest
 from repro.strategies.state import Strategy
+from repro.user_code import function_digest
 
 # A name, "file.py:function" or a function; or a dict that has one of these under "name", and parameters.
 StrategyEntry = str | Callable[..., Any] | dict[str, Any]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from repro.strategies.hybrid import SHORTLIST
+from repro.strategies.beyond_the_paper import SHORTLIST
 
 Signal = Literal["embed", "generate", "entropy", "sample"]  # log-probabilities cost what entropies do
 

@@ -21,11 +21,11 @@ from repro.bench.report import Comparison
 from repro.bench.selection import selection
 from repro.bench.study import sacrebleu_variances
 from repro.bench.timing import Tuned, best_batch
-from repro.metrics.bleu_variance import bleu_variances
 from repro.models.fast.learner import FastLearner
 from repro.models.fast.model import T5
 from repro.models.fast.training import Adafactor
 from repro.models.learner import EngineSettings
+from repro.strategies.bleu_variance import bleu_variances
 from tests.support.tiny_models import WORDS, prompts_of, sentences
 
 TINY = ["--random-weights", "--shape", "tiny", "--scale", "0.02", "--device", "cpu"]

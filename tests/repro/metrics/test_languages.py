@@ -13,8 +13,8 @@ from data_prep.examples import Example
 from data_prep.tasks import Prompt
 from repro.errors import SettingsError
 from repro.metrics import make_metric
-from repro.metrics.bleu_variance import bleu_variances
 from repro.metrics.words import choose_splitting, count_words, plain_words, splitting_of
+from repro.strategies.bleu_variance import bleu_variances
 from repro.strategies.informativeness import mc_dropout, oracle_for
 from repro.strategies.state import PoolState, StrategySettings, choose
 from tests.support.fakes import ArrayLearner, state_of

@@ -1,15 +1,10 @@
-from itertools import permutations
-
 import numpy as np
 import pytest
 import sacrebleu
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from rouge_score.rouge_scorer import RougeScorer
 
 from data_prep.examples import Example
 from repro.metrics import make_metric
-from repro.metrics.bleu_variance import bleu_variances
 from tests.support.tiny_models import sentences
 
 BLEU, IBLEU, ROUGE = (make_metric(name, "cpu") for name in ("bleu", "ibleu", "rouge_l"))
@@ -63,20 +58,3 @@ def test_per_example_scores_equal_the_libraries():
         max(scorer.score(reference, o)["rougeL"].fmeasure for reference in e.references) for o, e in pairs
     ]
     assert ROUGE.each(outputs, examples) == pytest.approx(100 * np.array(best))
-
-
-TEXT = st.lists(
-    st.sampled_from(["a", "b", "c", "A", "a,", "3.5", "-", "&amp;", "é", "\n", " "]), max_size=9
-).map(" ".join)
-
-
-@given(st.lists(TEXT, min_size=2, max_size=6))
-@settings(derandomize=True, deadline=None, max_examples=200, database=None)
-def test_bleu_variance_equals_its_definition_with_sacrebleu(texts):
-    texts = [*texts, texts[0]]
-    bleus = [100 if a == b else sacrebleu.sentence_bleu(a, [b]).score for a, b in permutations(texts, 2)]
-    assert bleu_variances([texts]) == pytest.approx([np.mean((1 - np.array(bleus) / 100) ** 2)], abs=1e-9)
-
-
-def test_bleu_variance_runs_from_agreement_to_disagreement():
-    assert bleu_variances([["", ""], ["same"] * 3, ["a", "b", "c"]]) == [0, 0, 1]

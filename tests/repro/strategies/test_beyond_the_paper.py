@@ -8,8 +8,8 @@ from scipy.spatial.distance import cdist, cosine
 
 from data_prep.examples import Example
 from data_prep.tasks import make_task
-from repro.metrics.bleu_variance import bleu_variances
-from repro.strategies import BUILT_IN, PAPER_STRATEGIES, coverage, find_strategy, reads_of, work
+from repro.strategies import BUILT_IN, PAPER_STRATEGIES, beyond_the_paper, find_strategy, reads_of, work
+from repro.strategies.bleu_variance import bleu_variances
 from repro.strategies.state import PoolState, choose
 from tests.support.fakes import ArrayLearner, state_of
 
@@ -71,7 +71,7 @@ def coverage_by_definition(case, n, weights, gamma=1.0, candidates=None):
 
 @pytest.mark.parametrize("seed", range(9))
 def test_facility_location_and_uherding_equal_brute_force(seed, monkeypatch):
-    monkeypatch.setattr(coverage, "BLOCK_ROWS", 32)
+    monkeypatch.setattr(beyond_the_paper, "BLOCK_ROWS", 32)
     case, ones = Case(seed), np.ones(Case(seed).size)
     assert case.run("facility_location", 40) == coverage_by_definition(case, 40, ones)
     assert case.run("uherding", 40) == coverage_by_definition(

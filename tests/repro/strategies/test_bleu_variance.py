@@ -1,13 +1,32 @@
 from collections import Counter
+from itertools import permutations
 
 import numpy as np
 import pytest
+import sacrebleu
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from repro.metrics.bleu_variance import bleu_variances, pair_sum
 from repro.strategies import STRATEGIES, find_strategy
-from repro.strategies.early_stopping import leading_variances
+from repro.strategies.bleu_variance import bleu_variances, leading_variances, pair_sum
 from repro.strategies.state import StrategySettings, choose
 from tests.support.fakes import state_of
+
+TEXT = st.lists(
+    st.sampled_from(["a", "b", "c", "A", "a,", "3.5", "-", "&amp;", "é", "\n", " "]), max_size=9
+).map(" ".join)
+
+
+@given(st.lists(TEXT, min_size=2, max_size=6))
+@settings(derandomize=True, deadline=None, max_examples=200, database=None)
+def test_bleu_variance_equals_its_definition_with_sacrebleu(texts):
+    texts = [*texts, texts[0]]
+    bleus = [100 if a == b else sacrebleu.sentence_bleu(a, [b]).score for a, b in permutations(texts, 2)]
+    assert bleu_variances([texts]) == pytest.approx([np.mean((1 - np.array(bleus) / 100) ** 2)], abs=1e-9)
+
+
+def test_bleu_variance_runs_from_agreement_to_disagreement():
+    assert bleu_variances([["", ""], ["same"] * 3, ["a", "b", "c"]]) == [0, 0, 1]
 
 
 class FixedSamples:

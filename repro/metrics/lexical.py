@@ -1,0 +1,125 @@
+"""The metrics that compare an output's words or characters with those of its references."""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from importlib.metadata import version
+from itertools import zip_longest
+from types import SimpleNamespace
+
+import numpy as np
+from rouge_score.rouge_scorer import RougeScorer
+from rouge_score.tokenizers import DefaultTokenizer
+from sacrebleu.metrics import BLEU, CHRF
+
+from data_prep.examples import Example
+from repro.metrics.metric import Score
+from repro.metrics.words import ENGLISH, composed, plain_words
+from repro.models.learner import Floats
+
+
+@dataclass(frozen=True)
+class Bleu:
+    splitting: str = ENGLISH
+
+    def corpus(self, outputs: Sequence[str], examples: Sequence[Example]) -> Score:
+        references = [
+            self._composed(example.references) for _, example in zip(outputs, examples, strict=True)
+        ]
+        # `force` only silences a warning about tokenized text.
+        bleu = BLEU(tokenize=self.splitting, force=True)
+        # sacrebleu wants [references][examples], with None where an example has fewer.
+        result = bleu.corpus_score(self._composed(outputs), list(zip_longest(*references)))
+        parts = {f"precision_{n}": precision for n, precision in enumerate(result.precisions, 1)}
+        parts |= {
+            "brevity_penalty": result.bp,
+            "output_length": result.sys_len,
+            "reference_length": result.ref_len,
+        }
+        return Score(result.score, parts, f"bleu|{bleu.get_signature()}")
+
+    def each(self, outputs: Sequence[str], examples: Sequence[Example]) -> Floats:
+        bleu = BLEU(tokenize=self.splitting, effective_order=True)  # as in `sacrebleu.sentence_bleu`
+        pairs = zip(self._composed(outputs), examples, strict=True)
+        return np.array([bleu.sentence_score(text, self._composed(e.references)).score for text, e in pairs])
+
+    def _composed(self, texts: Sequence[str]) -> list[str]:
+        return [composed(text, self.splitting) for text in texts]
+
+
+class IBleu:
+    """iBLEU (Sun and Zhou, 2012), which also punishes copying the input."""
+
+    REFERENCE_WEIGHT, INPUT_WEIGHT = 0.8, 0.2
+
+    def __init__(self, splitting: str = ENGLISH) -> None:
+        self._bleu = Bleu(splitting)
+
+    def corpus(self, outputs: Sequence[str], examples: Sequence[Example]) -> Score:
+        bleu = self._bleu.corpus(outputs, examples)
+        copying = self._bleu.corpus(outputs, _inputs_as_references(examples))
+        return Score(
+            self.REFERENCE_WEIGHT * bleu.value - self.INPUT_WEIGHT * copying.value,
+            {"bleu": bleu.value, "self_bleu": copying.value},
+            f"ibleu|alpha:{self.REFERENCE_WEIGHT}|{bleu.signature}",
+        )
+
+    def each(self, outputs: Sequence[str], examples: Sequence[Example]) -> Floats:
+        bleu = self._bleu.each(outputs, examples)
+        copying = self._bleu.each(outputs, _inputs_as_references(examples))
+        return self.REFERENCE_WEIGHT * bleu - self.INPUT_WEIGHT * copying
+
+
+def _inputs_as_references(examples: Sequence[Example]) -> list[Example]:
+    return [replace(example, references=(example.input,)) for example in examples]
+
+
+class ChrF:
+    """chrF (Popović, 2015): the F-score of character n-grams, which needs no word splitting."""
+
+    def corpus(self, outputs: Sequence[str], examples: Sequence[Example]) -> Score:
+        references = [_composed(example.references) for _, example in zip(outputs, examples, strict=True)]
+        chrf = CHRF()
+        result = chrf.corpus_score(_composed(outputs), list(zip_longest(*references)))
+        return Score(result.score, {}, f"chrf|{chrf.get_signature()}")
+
+    def each(self, outputs: Sequence[str], examples: Sequence[Example]) -> Floats:
+        chrf, pairs = CHRF(), zip(_composed(outputs), examples, strict=True)
+        return np.array([chrf.sentence_score(output, _composed(e.references)).score for output, e in pairs])
+
+
+def _composed(texts: Sequence[str]) -> list[str]:
+    return [unicodedata.normalize("NFC", text) for text in texts]
+
+
+class RougeL:
+    """The mean F1 against each example's best reference.
+
+    rouge-score's own tokenizer stems, and keeps only a to z and 0 to 9, so it serves for English alone.
+    """
+
+    def __init__(self, splitting: str = ENGLISH) -> None:
+        if splitting == ENGLISH:
+            split, self._settings = DefaultTokenizer(use_stemmer=True).tokenize, "stemming:yes"
+        else:
+            split, self._settings = partial(plain_words, splitting=splitting), f"tok:{splitting}|stemming:no"
+        # Stemming is most of the cost, and every round meets the same references.
+        tokenize = lru_cache(maxsize=1 << 15)(split)
+        self._scorer = RougeScorer(["rougeL"], tokenizer=SimpleNamespace(tokenize=tokenize))
+
+    def corpus(self, outputs: Sequence[str], examples: Sequence[Example]) -> Score:
+        precision, recall, f1 = self._triples(outputs, examples).mean(axis=0).tolist()
+        signature = f"rouge_l|{self._settings}|references:best|version:{version('rouge-score')}"
+        return Score(f1, {"precision": precision, "recall": recall}, signature)
+
+    def each(self, outputs: Sequence[str], examples: Sequence[Example]) -> Floats:
+        return self._triples(outputs, examples)[:, 2]
+
+    def _triples(self, outputs: Sequence[str], examples: Sequence[Example]) -> Floats:
+        """[examples, (precision, recall, F1)]"""
+        pairs = zip(outputs, examples, strict=True)
+        triples = [
+            self._scorer.score_multi(example.references, output)["rougeL"] for output, example in pairs
+        ]
+        return np.asarray(100 * np.array(triples), dtype=float)
