@@ -21,7 +21,7 @@ from typing import Any
 import numpy as np
 
 from data_prep.paths import home_expanded
-from repro.errors import StrategyError, StudyError
+from repro.errors import SettingsError, StrategyError, StudyError
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ class Role:
 
 
 STRATEGY = Role("strategy", ("state", "n"), StrategyError)
+METRIC = Role("metric", ("outputs", "references", "inputs"), SettingsError)
 
 
 def load_function(name: str, folder: Path, role: Role) -> Callable[..., Any]:
@@ -41,7 +42,7 @@ def load_function(name: str, folder: Path, role: Role) -> Callable[..., Any]:
     return _load(name, folder, role)[0]
 
 
-def source_digest(name: str, folder: Path, role: Role = STRATEGY) -> str:
+def source_digest(name: str, folder: Path, role: Role) -> str:
     """A hash of the function and of what it depends on in its file.
 
     Comments, layout and unrelated definitions may change, and finished rounds stay valid.

@@ -40,7 +40,7 @@ class CTranslate2:
         with quiet_transformers():
             self.folder = Converter(str(checkpoint.folder)).convert(str(scratch))
         self.process = ProcessPoolExecutor(1, get_context("spawn"))
-        self.codec, self.limit = Codec(checkpoint, settings.max_input_tokens), settings.max_new_tokens
+        self.codec, self.limit = Codec(checkpoint, settings), settings.max_new_tokens
         self.batch_tokens = 8192
 
     def generate(self, prompts: Sequence[Prompt]) -> list[str]:

@@ -105,7 +105,7 @@ def _comparisons(plan: Plan, race: Race, sample: Sampler, scratch: Path) -> Iter
             from repro.bench.study import sacrebleu_variances
             from repro.strategies.bleu_variance import bleu_variances
 
-            yield race.mc_dropout(inputs, bleu_variances, sacrebleu_variances)
+            yield race.mc_dropout(inputs, partial(bleu_variances, splitting="13a"), sacrebleu_variances)
     if "mc-selection" in wanted:
         from repro.bench.mc_selection import POOL_PER_PICK, mc_selection
 

@@ -1,4 +1,4 @@
-"""The metrics of section 4.5, chrF, users' own metrics, and the BLEU variance of MC Dropout."""
+"""The metrics of section 4.5, chrF, and users' own metrics. A built-in one is an entry in `METRICS`."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -7,9 +7,12 @@ from pathlib import Path
 
 from data_prep.examples import Example
 from repro.errors import SettingsError
+from repro.metrics.g_score import load_g_score
+from repro.metrics.lexical import Bleu, ChrF, IBleu, RougeL
 from repro.metrics.metric import Metric
-from repro.metrics.own import OwnMetric, is_own, load_metric
+from repro.metrics.own import OwnMetric
 from repro.metrics.words import ENGLISH
+from repro.user_code import METRIC, load_function, source_digest
 
 
 @dataclass(frozen=True)
@@ -19,43 +22,12 @@ class MetricSettings:
     classifier: Path | None
 
 
-# Each metric's library is imported only when the metric is made.
-def _bleu(settings: MetricSettings) -> Metric:
-    from repro.metrics.lexical import Bleu
-
-    return Bleu(settings.splitting)
-
-
-def _ibleu(settings: MetricSettings) -> Metric:
-    from repro.metrics.lexical import IBleu
-
-    return IBleu(settings.splitting)
-
-
-def _rouge_l(settings: MetricSettings) -> Metric:
-    from repro.metrics.lexical import RougeL
-
-    return RougeL(settings.splitting)
-
-
-def _chrf(settings: MetricSettings) -> Metric:
-    from repro.metrics.lexical import ChrF
-
-    return ChrF()
-
-
-def _g_score(settings: MetricSettings) -> Metric:
-    from repro.metrics.g_score import load_g_score
-
-    return load_g_score(settings.classifier, settings.device, settings.splitting)
-
-
 METRICS: dict[str, Callable[[MetricSettings], Metric]] = {
-    "bleu": _bleu,
-    "ibleu": _ibleu,
-    "rouge_l": _rouge_l,
-    "chrf": _chrf,
-    "g_score": _g_score,
+    "bleu": lambda settings: Bleu(settings.splitting),
+    "ibleu": lambda settings: IBleu(settings.splitting),
+    "rouge_l": lambda settings: RougeL(settings.splitting),
+    "chrf": lambda _: ChrF(),
+    "g_score": lambda settings: load_g_score(settings.classifier, settings.device, settings.splitting),
 }
 
 
@@ -93,7 +65,7 @@ def metric_source(name: str, folder: Path | None = None) -> str | None:
 
 
 def _own(name: str, folder: Path | None) -> OwnMetric:
-    if not is_own(name):
+    if ":" not in name:
         nearest = "".join(
             f" (did you mean {near!r}?)" for near in get_close_matches(name.lower(), METRICS, 1)
         )
@@ -101,4 +73,5 @@ def _own(name: str, folder: Path | None) -> OwnMetric:
             f"unknown metric {name!r}{nearest}. "
             f"There are {', '.join(METRICS)}, and your own as file.py:function"
         )
-    return load_metric(name, folder or Path.cwd())
+    folder = folder or Path.cwd()
+    return OwnMetric(name, load_function(name, folder, METRIC), source_digest(name, folder, METRIC))

@@ -1,4 +1,7 @@
-"""The metrics that compare an output's words or characters with those of its references."""
+"""The metrics that compare an output's words or characters with those of its references.
+
+Their libraries are imported on first use, because drawing the figures must work without them.
+"""
 
 import unicodedata
 from collections.abc import Sequence
@@ -9,9 +12,6 @@ from itertools import zip_longest
 from types import SimpleNamespace
 
 import numpy as np
-from rouge_score.rouge_scorer import RougeScorer
-from rouge_score.tokenizers import DefaultTokenizer
-from sacrebleu.metrics import BLEU, CHRF
 
 from data_prep.examples import Example
 from repro.metrics.metric import Score
@@ -21,9 +21,11 @@ from repro.models.learner import Floats
 
 @dataclass(frozen=True)
 class Bleu:
-    splitting: str = ENGLISH
+    splitting: str
 
     def corpus(self, outputs: Sequence[str], examples: Sequence[Example]) -> Score:
+        from sacrebleu.metrics import BLEU
+
         references = [
             self._composed(example.references) for _, example in zip(outputs, examples, strict=True)
         ]
@@ -40,6 +42,8 @@ class Bleu:
         return Score(result.score, parts, f"bleu|{bleu.get_signature()}")
 
     def each(self, outputs: Sequence[str], examples: Sequence[Example]) -> Floats:
+        from sacrebleu.metrics import BLEU
+
         bleu = BLEU(tokenize=self.splitting, effective_order=True)  # as in `sacrebleu.sentence_bleu`
         pairs = zip(self._composed(outputs), examples, strict=True)
         return np.array([bleu.sentence_score(text, self._composed(e.references)).score for text, e in pairs])
@@ -53,7 +57,7 @@ class IBleu:
 
     REFERENCE_WEIGHT, INPUT_WEIGHT = 0.8, 0.2
 
-    def __init__(self, splitting: str = ENGLISH) -> None:
+    def __init__(self, splitting: str) -> None:
         self._bleu = Bleu(splitting)
 
     def corpus(self, outputs: Sequence[str], examples: Sequence[Example]) -> Score:
@@ -79,12 +83,16 @@ class ChrF:
     """chrF (Popović, 2015): the F-score of character n-grams, which needs no word splitting."""
 
     def corpus(self, outputs: Sequence[str], examples: Sequence[Example]) -> Score:
+        from sacrebleu.metrics import CHRF
+
         references = [_composed(example.references) for _, example in zip(outputs, examples, strict=True)]
         chrf = CHRF()
         result = chrf.corpus_score(_composed(outputs), list(zip_longest(*references)))
         return Score(result.score, {}, f"chrf|{chrf.get_signature()}")
 
     def each(self, outputs: Sequence[str], examples: Sequence[Example]) -> Floats:
+        from sacrebleu.metrics import CHRF
+
         chrf, pairs = CHRF(), zip(_composed(outputs), examples, strict=True)
         return np.array([chrf.sentence_score(output, _composed(e.references)).score for output, e in pairs])
 
@@ -99,7 +107,10 @@ class RougeL:
     rouge-score's own tokenizer stems, and keeps only a to z and 0 to 9, so it serves for English alone.
     """
 
-    def __init__(self, splitting: str = ENGLISH) -> None:
+    def __init__(self, splitting: str) -> None:
+        from rouge_score.rouge_scorer import RougeScorer
+        from rouge_score.tokenizers import DefaultTokenizer
+
         if splitting == ENGLISH:
             split, self._settings = DefaultTokenizer(use_stemmer=True).tokenize, "stemming:yes"
         else:

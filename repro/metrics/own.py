@@ -5,7 +5,6 @@ import reprlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import SupportsFloat
 
 import numpy as np
@@ -70,14 +69,3 @@ class OwnMetric:
                 f"but it returned {reprlib.repr(result)} for {given}"
             )
         return float(result)  # type: ignore[arg-type]
-
-
-def is_own(name: str) -> bool:
-    return ":" in name
-
-
-def load_metric(name: str, folder: Path) -> OwnMetric:
-    from repro.user_code import Role, load_function, source_digest  # strategies import the metrics
-
-    role = Role("metric", ("outputs", "references", "inputs"), SettingsError)
-    return OwnMetric(name, load_function(name, folder, role), source_digest(name, folder, role))

@@ -37,7 +37,7 @@ _STRAY_WORDS = 0.02  # and this share of words with letters beyond a to z
 _SAMPLE_TEXTS, _SAMPLE_CHARACTERS = 2_000, 1_000
 
 
-def choose_splitting(texts: Iterable[str], language: str | None = None) -> str:
+def choose_splitting(texts: Iterable[str], language: str | None) -> str:
     """The splitting for `language` (a code such as de or zh-TW, or a splitting's name), else for `texts`."""
     if language is not None:
         return language if language in SPLITTINGS else _splitting_of_language(language)

@@ -148,7 +148,7 @@ def _missing_weights(model: Any, checkpoint: Checkpoint, reported: Iterable[str]
     return missing
 
 
-def save_generator(model: Any, checkpoint: Checkpoint, folder: Path, clean_up_spaces: bool = True) -> None:
+def save_generator(model: Any, checkpoint: Checkpoint, folder: Path, clean_up_spaces: bool) -> None:
     """Save a model that was fine-tuned from `checkpoint`, so that plain Transformers gives its outputs."""
     tokenizer = load_tokenizer(checkpoint)
     save_weights(model, folder)

@@ -23,7 +23,7 @@ from repro.models.learner import EngineSettings, Floats, Output
 from repro.models.out_of_memory import BatchSplitter, Rows, map_batches, memory_needed_for
 from repro.models.pretrained import load_generator, quiet_transformers, save_generator
 from repro.models.progress import progress_bar
-from repro.models.tokens import TokenIds, check_positions, codec_for
+from repro.models.tokens import Codec, TokenIds, check_positions
 
 IGNORED = -100  # the label that Transformers leaves out of the loss
 
@@ -43,7 +43,7 @@ class ReferenceLearner:
 
     def configure(self, settings: EngineSettings) -> None:
         check_positions(self.model.config, settings)
-        self.settings, self.codec = settings, codec_for(self.checkpoint, settings)
+        self.settings, self.codec = settings, Codec(self.checkpoint, settings)
         self.stops = self.codec.stop_tokens(shipped := self.model.generation_config)
         self.model.generation_config = greedy_config(shipped, self.stops, settings.max_new_tokens)
 
@@ -90,7 +90,7 @@ class ReferenceLearner:
         inputs = self.codec.encode_prompts(prompts)
 
         def run(rows: Rows) -> list[Output]:
-            return self._outputs(self._generate([inputs[row] for row in rows], num_beams=num_beams))
+            return self.codec.outputs(self._generate([inputs[row] for row in rows], num_beams=num_beams))
 
         return self._in_batches("generating", run, inputs, copies=num_beams)
 
@@ -114,7 +114,7 @@ class ReferenceLearner:
                 tokens = draw_tokens(logits, next(steps), temperature)
                 return torch.scatter(torch.zeros_like(logits), -1, tokens.unsqueeze(-1), 1)
 
-            return self._outputs(self._generate([inputs[row] for row in rows], only_the_drawn_token))
+            return self.codec.outputs(self._generate([inputs[row] for row in rows], only_the_drawn_token))
 
         texts = [output.text for output in self._in_batches("sampling", run, inputs)]
         return [texts[start : start + count] for start in range(0, len(texts), count)]
@@ -185,10 +185,6 @@ class ReferenceLearner:
             raise ModelError("the model's output is not finite")
         new = sequences[:, batch["input_ids"].shape[1] if self.codec.causal else 1 :].tolist()
         return [ids[: next((n for n, token in enumerate(ids) if token in self.stops), None)] for ids in new]
-
-    def _outputs(self, tokens: list[TokenIds]) -> list[Output]:
-        pairs = zip(self.codec.decode(tokens), tokens, strict=True)
-        return [Output(text, hit_limit=len(ids) == self.settings.max_new_tokens) for text, ids in pairs]
 
     def _in_batches(
         self, title: str, run: Callable[[Rows], list[_Result]], inputs: list[TokenIds], copies: int = 1

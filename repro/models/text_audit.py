@@ -10,6 +10,7 @@ from data_prep.tasks import Prompt, Task
 from repro.errors import ModelError
 from repro.metrics.words import ENGLISH, sample_of
 from repro.models.checkpoints import Checkpoint
+from repro.models.learner import EngineSettings
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +26,7 @@ def refuse_unreadable(title: str, examples: Sequence[Example], task: Task, check
         return
     from repro.models.tokens import Codec
 
-    codec = Codec(checkpoint, 1)
+    codec = Codec(checkpoint, EngineSettings(max_input_tokens=1))
 
     def input_has_unknown(text: str) -> bool:
         return codec.shortened_prompts([Prompt("", text, "")]).with_unknown_tokens > 0
@@ -72,7 +73,7 @@ def audit_text(
     """Count the texts that are shortened, that hold an unknown token, or that ROUGE reads only in part."""
     from repro.models.tokens import Codec
 
-    codec = Codec(checkpoint, limit)
+    codec = Codec(checkpoint, EngineSettings(max_input_tokens=limit))
     codec.encode_prompts([task.prompt(example) for example in examples[:1]])  # fails if the limit is too low
     counts: Counter[str] = Counter(examples=len(examples))
     for start in range(0, len(examples), 1000):  # whole documents make long lists of ids

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 from data_prep.tasks import Prompt
 from repro.errors import ModelError
 from repro.models.checkpoints import Checkpoint
-from repro.models.learner import EngineSettings
+from repro.models.learner import EngineSettings, Output
 from repro.models.pretrained import load_config, load_tokenizer, quiet_transformers
 from repro.models.progress import progress_bar
 
@@ -38,19 +38,12 @@ class Positions(NamedTuple):
 
 
 class Codec:
-    def __init__(
-        self,
-        checkpoint: Checkpoint,
-        max_input_tokens: int,
-        clean_up_spaces: bool = True,
-        show_progress: bool = False,
-    ) -> None:
+    def __init__(self, checkpoint: Checkpoint, settings: EngineSettings) -> None:
         config, self.tokenizer = load_config(checkpoint), load_tokenizer(checkpoint)
-        self.max_input_tokens = max_input_tokens
-        self.clean_up_spaces, self.show_progress = clean_up_spaces, show_progress
+        self.settings, self.max_input_tokens = settings, settings.max_input_tokens
         self.causal = not config.is_encoder_decoder
-        room = positions_of(config).decoder - (max_input_tokens if self.causal else 0)
-        self.max_target_tokens = int(min(max_input_tokens, room))
+        room = positions_of(config).decoder - (self.max_input_tokens if self.causal else 0)
+        self.max_target_tokens = int(min(self.max_input_tokens, room))
         self.chat = self.causal and bool(getattr(self.tokenizer, "chat_template", None))
         if self.causal and not self.chat and self.tokenizer.init_kwargs.get("chat_template"):
             raise ModelError(f"{checkpoint.name!r} has a chat template, which needs STACK=current")
@@ -63,7 +56,7 @@ class Codec:
         if len(self._encoded) > self._capacity:  # a stream of new prompts must not fill the memory
             self._encoded.clear()
         new = [prompt for prompt in dict.fromkeys(prompts) if prompt not in self._encoded]
-        with progress_bar("tokenizing", len(new), self.show_progress) as bar:
+        with progress_bar("tokenizing", len(new), self.settings.show_progress) as bar:
             for piece in _pieces(new):
                 for prompt, ids in zip(piece, self._fitting_prompts(piece), strict=True):
                     self._encoded[prompt] = list(map(self._ints.setdefault, ids, ids))
@@ -81,9 +74,14 @@ class Codec:
             with quiet_transformers():
                 options = {"skip_special_tokens": True, "clean_up_tokenization_spaces": False}
                 texts = [self.tokenizer.decode(ids, **options) for ids in outputs]
-        if self.clean_up_spaces:  # not left to `decode`, because Transformers 5 skips it for BPE tokenizers
+        if self.settings.clean_up_spaces:  # not left to `decode`: Transformers 5 skips it for BPE tokenizers
             texts = [self.tokenizer.clean_up_tokenization(text) for text in texts]
         return [text.strip() for text in texts]
+
+    def outputs(self, tokens: Sequence[TokenIds]) -> list[Output]:
+        """Each output's text, and whether the limit cut it off. The tokens are without EOS."""
+        pairs = zip(self.decode(tokens), tokens, strict=True)
+        return [Output(text, hit_limit=len(ids) == self.settings.max_new_tokens) for text, ids in pairs]
 
     def stop_tokens(self, generation_config: Any) -> list[int]:
         """The tokenizer's EOS, and any others that a checkpoint's generation settings name."""
@@ -97,8 +95,6 @@ class Codec:
 
     def shortened_targets(self, targets: Sequence[str]) -> TextLoss:
         return self._count_losses(map(self._targets, _pieces(targets)), self.max_target_tokens)
-
-    prompt_loss, target_loss = shortened_prompts, shortened_targets  # their names in release 0.1
 
     def _count_losses(self, pieces: Iterator[list[TokenIds]], limit: int) -> TextLoss:
         # Byte-level vocabularies can spell anything, and give their EOS the name of the unknown token.
@@ -157,10 +153,6 @@ class Codec:
         centred = keep.start - (room - len(keep)) // 2
         start = max(body.start, min(centred, body.stop - room))
         return ids[: body.start] + ids[start : start + room] + ids[body.stop :]
-
-
-def codec_for(checkpoint: Checkpoint, settings: EngineSettings) -> Codec:
-    return Codec(checkpoint, settings.max_input_tokens, settings.clean_up_spaces, settings.show_progress)
 
 
 def positions_of(config: Any) -> Positions:

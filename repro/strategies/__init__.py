@@ -1,7 +1,7 @@
 """The selection strategies, as plain functions. A new built-in one needs one entry in `REGISTRY`."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial, update_wrapper
 from pathlib import Path
@@ -16,7 +16,7 @@ from repro.strategies.beyond_the_paper import dual, facility_location, huds, lon
 from repro.strategies.informativeness import mc_dropout, mean_token_entropy, oracle_without_references
 from repro.strategies.representativeness import coreset, idds
 from repro.strategies.state import Strategy
-from repro.user_code import STRATEGY, load_function, source_digest
+from repro.user_code import STRATEGY, load_function
 
 
 @dataclass(frozen=True)
@@ -51,13 +51,13 @@ def find_strategy(
 ) -> Strategy:
     """A built-in strategy, `file.py:function`, `module:function` or a function, with its parameters bound."""
     if callable(name):
-        return bind_parameters(name, getattr(name, "__name__", type(name).__name__), parameters or {})
-    if name not in STRATEGIES and name != ORACLE:
-        return bind_parameters(load_function(name, folder, STRATEGY), name, parameters or {})
-    function = STRATEGIES.get(name, oracle_without_references)
+        return _bind_parameters(name, getattr(name, "__name__", type(name).__name__), parameters or {})
+    if name not in REGISTRY:
+        return _bind_parameters(load_function(name, folder, STRATEGY), name, parameters or {})
+    function = REGISTRY[name].function
     if not parameters:
         return function
-    return bind_parameters(function, name, checked_values(function, name, parameters))
+    return _bind_parameters(function, name, _checked_values(function, name, parameters))
 
 
 def settings_of(name: str) -> set[str]:
@@ -70,13 +70,8 @@ def reads_of(name: str) -> work.Reads:
     return REGISTRY.get(name, REGISTRY["coreset"]).reads
 
 
-def strategy_sources(names: Iterable[str], folder: Path) -> dict[str, str]:
-    """Load each user's strategy among `names`, and return a hash of its code."""
-    return {name: source_digest(name, folder) for name in names if name not in BUILT_IN}
-
-
-def bind_parameters(function: Callable[..., Any], name: str, parameters: Mapping[str, Any]) -> Strategy:
-    """Refuse unknown and missing parameters. Errors will call the strategy by `name`."""
+def _bind_parameters(function: Callable[..., Any], name: str, parameters: Mapping[str, Any]) -> Strategy:
+    """Parameters are the keyword arguments after (state, n). Errors will call the strategy by `name`."""
     signature = inspect.signature(function)
     try:
         filled = signature.bind_partial("state", "n").arguments
@@ -99,7 +94,7 @@ def bind_parameters(function: Callable[..., Any], name: str, parameters: Mapping
     return strategy
 
 
-def checked_values(function: Strategy, name: str, parameters: Mapping[str, Any]) -> Mapping[str, Any]:
+def _checked_values(function: Strategy, name: str, parameters: Mapping[str, Any]) -> Mapping[str, Any]:
     """A built-in strategy's annotations say which values its parameters may have."""
     hints = get_type_hints(function, include_extras=True)
     for key in sorted(parameters.keys() & list(hints)[2:-1]):  # between (state, n) and the return type

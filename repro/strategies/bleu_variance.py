@@ -12,7 +12,7 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 
-from repro.metrics.words import ENGLISH, splitter
+from repro.metrics.words import splitter
 from repro.models.learner import Floats
 
 MAX_ORDER = 4
@@ -24,7 +24,7 @@ Sampler = Callable[[NDArray[np.intp]], list[str]]  # a new sample for each index
 Ngrams = list[set[tuple[tuple[str, ...], int]]]
 
 
-def bleu_variances(samples: Sequence[Sequence[str]], splitting: str = ENGLISH) -> list[float]:
+def bleu_variances(samples: Sequence[Sequence[str]], splitting: str) -> list[float]:
     """[inputs][passes] -> [inputs]: the mean over ordered pairs of (1 - BLEU / 100)^2."""
     return [pair_sum(texts, splitting) / (len(texts) * (len(texts) - 1)) for texts in samples]
 
@@ -57,7 +57,7 @@ def leading_variances(sample: Sampler, count: int, n: int, passes: int, splittin
     return sums / pairs
 
 
-def pair_sum(texts: Iterable[str], splitting: str = ENGLISH) -> float:
+def pair_sum(texts: Iterable[str], splitting: str) -> float:
     """The sum over ordered pairs of (1 - BLEU / 100)^2. It does not depend on the samples' order."""
     split = splitter(splitting)
     distinct = [(_ngrams(split(text)), copies) for text, copies in Counter(texts).items()]

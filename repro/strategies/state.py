@@ -14,6 +14,7 @@ from pydantic import Field
 
 from data_prep.tasks import Prompt
 from repro.errors import PoolExhaustedError, StrategyError, StudyError
+from repro.metrics.words import ENGLISH
 from repro.models.learner import Predictor
 
 # The values that a built-in strategy's parameter may have.
@@ -28,7 +29,7 @@ class StrategySettings:
     idds_weight: float = 0.67  # the IDDS authors' setting
     mc_passes: int = 10
     mc_candidates: int | None = None  # None scores the whole pool
-    splitting: str = "13a"  # how the dataset's text is split into words
+    splitting: str = ENGLISH  # how the dataset's text is split into words
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from repro.errors import SettingsError
-from repro.strategies import find_strategy, strategy_sources
+from repro.strategies import BUILT_IN, find_strategy
 from repro.strategies.state import Strategy
-from repro.user_code import function_digest
+from repro.user_code import STRATEGY, function_digest, source_digest
 
 # A name, "file.py:function" or a function; or a dict that has one of these under "name", and parameters.
 StrategyEntry = str | Callable[..., Any] | dict[str, Any]
@@ -31,7 +31,7 @@ class Variant(BaseModel):
         """A hash of the code, unless the strategy is built in."""
         if self.function:
             return function_digest(self.function)
-        return strategy_sources([self.name], folder).get(self.name)
+        return None if self.name in BUILT_IN else source_digest(self.name, folder, STRATEGY)
 
 
 def read_entry(entry: object) -> tuple[str, Variant]:

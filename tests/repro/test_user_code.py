@@ -6,7 +6,7 @@ import pytest
 
 from repro.errors import StrategyError
 from repro.strategies import find_strategy
-from repro.user_code import function_digest, source_digest
+from repro.user_code import STRATEGY, function_digest, source_digest
 
 PICK = "def pick(state, n):\n    return helper(n)\n"
 
@@ -28,7 +28,7 @@ def test_a_strategys_hash_follows_just_what_it_depends_on(tmp_path, source, matt
     digests = set()
     for value in "12":
         (tmp_path / "mine.py").write_text(source.replace("X", value))
-        digests.add(source_digest("mine.py:pick", tmp_path))
+        digests.add(source_digest("mine.py:pick", tmp_path, STRATEGY))
     assert len(digests) == 1 + matters
 
 
@@ -45,7 +45,7 @@ RELEASED = {  # the hashes that the first release stored in its records
 def test_hashes_equal_those_in_released_records(tmp_path, source, released):
     (tmp_path / "elsewhere_for_hashing.py").write_text(PICK + "def helper(n): return [n]\n")
     (tmp_path / "mine.py").write_text(source)
-    assert source_digest("mine.py:pick", tmp_path) == released
+    assert source_digest("mine.py:pick", tmp_path, STRATEGY) == released
 
 
 @pytest.mark.parametrize(

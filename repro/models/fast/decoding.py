@@ -27,7 +27,7 @@ Scores = NDArray[np.float32]
 class Decoded(NamedTuple):
     tokens: TokenIds  # without EOS
     entropy: float  # the mean over its steps; 0 unless it was measured
-    log_prob: float = 0.0  # likewise
+    log_prob: float  # likewise
 
 
 def most_likely(logits: Tensor, *_: object) -> tuple[Tensor, Tensor]:
@@ -60,7 +60,7 @@ def decode(
     limit: int,
     sizes: Sizes,
     choose: Chooser,
-    progress: Callable[[int], object] = lambda _: None,
+    progress: Callable[[int], object],
 ) -> list[Decoded]:
     """Greedy decoding or sampling. Finished rows leave their batch, and rows from other batches refill it."""
     tokens = np.full((len(prompts), 1 + limit), model.architecture.start_token)
@@ -123,20 +123,6 @@ def _run_with_refills(
         del batch  # before the next one is allocated
 
 
-def greedy(
-    model: T5,
-    prompts: Sequence[TokenIds],
-    stops: Collection[int],
-    limit: int,
-    sizes: Sizes,
-    *,
-    with_entropy: bool,
-) -> list[Decoded]:
-    return decode(
-        model, prompts, stops, limit, sizes, most_likely_with_measures if with_entropy else most_likely
-    )
-
-
 def best_tokens(logits: Tensor) -> tuple[Tensor, Tensor]:
     """`logits.max(-1)`. Tracking indices is slow, so find the best block first, then look inside it."""
     size = math.gcd(logits.shape[1], 128)
@@ -144,11 +130,6 @@ def best_tokens(logits: Tensor) -> tuple[Tensor, Tensor]:
     block = blocks.permute(1, 2, 0).amax(1).argmax(0)
     top, inside = blocks[torch.arange(len(logits), device=logits.device), block].max(-1)
     return top, block * size + inside
-
-
-def entropy(logits: Tensor, top: Tensor) -> Tensor:
-    """In nats. Overwrites fp32 logits."""
-    return entropy_and_log_prob(logits, top)[0]
 
 
 def entropy_and_log_prob(logits: Tensor, top: Tensor) -> tuple[Tensor, Tensor]:

@@ -24,8 +24,8 @@ Dropout = Callable[[Tensor], Tensor]
 
 class Matrix(NamedTuple):
     weight: Tensor  # [outputs, inputs], in the precision of the arithmetic
-    gradient: Tensor | None = None  # in training, the buffer that the backward pass overwrites
-    accumulate: bool = False  # add to that buffer instead, for the later parts of a split batch
+    gradient: Tensor | None  # in training, the buffer that the backward pass overwrites
+    accumulate: bool  # add to that buffer instead, for the later parts of a split batch
 
     def __call__(self, x: Tensor) -> Tensor:
         """[tokens, inputs] -> [tokens, outputs]."""

@@ -31,7 +31,7 @@ from repro.models.learner import EngineSettings, Floats, Output
 from repro.models.out_of_memory import BatchSplitter, Rows, map_batches, memory_needed_for
 from repro.models.pretrained import load_generator, save_generator
 from repro.models.progress import progress_bar
-from repro.models.tokens import TokenIds, codec_for
+from repro.models.tokens import Codec, TokenIds
 
 
 class FastLearner:
@@ -53,7 +53,7 @@ class FastLearner:
 
     def configure(self, settings: EngineSettings) -> None:
         self.settings = settings
-        self.codec = codec_for(self.checkpoint, settings)
+        self.codec = Codec(self.checkpoint, settings)
 
     @property
     def batch_tokens(self) -> int:
@@ -79,7 +79,7 @@ class FastLearner:
 
     def generate(self, prompts: Sequence[Prompt]) -> list[Output]:
         decoded = self._decode("generating", self.codec.encode_prompts(prompts), most_likely)
-        return self._outputs([output.tokens for output in decoded])
+        return self.codec.outputs([output.tokens for output in decoded])
 
     @torch.inference_mode()
     def beam_search(self, prompts: Sequence[Prompt], num_beams: int) -> list[Output]:
@@ -92,7 +92,7 @@ class FastLearner:
 
         batches = self.sizes.batches([num_beams * len(ids) for ids in inputs], num_beams * limit)
         with progress_bar("generating", len(inputs), self.settings.show_progress) as bar:
-            return self._outputs(map_batches(run, batches, bar.update))
+            return self.codec.outputs(map_batches(run, batches, bar.update))
 
     def entropies(self, prompts: Sequence[Prompt]) -> Floats:
         decoded = self._decode("scoring", self.codec.encode_prompts(prompts), most_likely_with_measures)
@@ -140,10 +140,6 @@ class FastLearner:
             model.generation_config, self.stops, self.settings.max_new_tokens
         )
         save_generator(model, self.checkpoint, folder, self.settings.clean_up_spaces)
-
-    def _outputs(self, tokens: list[TokenIds]) -> list[Output]:
-        pairs = zip(self.codec.decode(tokens), tokens, strict=True)
-        return [Output(text, hit_limit=len(ids) == self.settings.max_new_tokens) for text, ids in pairs]
 
     def _several_outputs(
         self, inputs: list[TokenIds], count: int, choose: Chooser, drop: Dropout = no_dropout

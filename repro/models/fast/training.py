@@ -84,12 +84,11 @@ def _backward(model: T5, embed: Callable[[Sequence[TokenIds]], Tensor], part: Ba
     logits.backward(loss_gradient(logits.detach(), send(np.concatenate(targets), model.device), tokens))
 
 
-def loss_gradient(logits: Tensor, labels: Tensor, tokens: int | None = None) -> Tensor:
+def loss_gradient(logits: Tensor, labels: Tensor, tokens: int) -> Tensor:
     """The gradient of the mean cross-entropy: (softmax - one-hot) / tokens. Overwrites fp32 logits.
 
-    If the labels are only a part of a batch, `tokens` counts those of the whole batch.
+    `tokens` counts the labels of the whole batch, of which these may be only a part.
     """
-    tokens = tokens or len(labels)
     odds = logits.float().sub_(logits.amax(-1, keepdim=True)).exp_()
     gradient = odds.div_(odds.sum(-1, keepdim=True) * tokens)
     gradient[torch.arange(len(labels), device=labels.device), labels] -= 1 / tokens

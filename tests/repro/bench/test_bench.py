@@ -21,6 +21,7 @@ from repro.bench.report import Comparison
 from repro.bench.selection import selection
 from repro.bench.study import sacrebleu_variances
 from repro.bench.timing import Tuned, best_batch
+from repro.metrics.words import ENGLISH
 from repro.models.fast.learner import FastLearner
 from repro.models.fast.model import T5
 from repro.models.fast.training import Adafactor
@@ -130,7 +131,7 @@ def test_the_baselines_do_the_same_work(t5, tmp_path):
     )
     assert [len(texts) for texts in samples] == [4] * 3
     assert any(len(set(texts)) > 1 for texts in samples)
-    assert sacrebleu_variances(samples) == pytest.approx(bleu_variances(samples))
+    assert sacrebleu_variances(samples) == pytest.approx(bleu_variances(samples, ENGLISH))
 
 
 def test_mc_dropout_selection_reports_the_passes_that_early_stopping_drew(t5, monkeypatch):

@@ -119,7 +119,7 @@ def test_composed_and_decomposed_letters_are_the_same_text(name, splitting, refe
     decomposed = unicodedata.normalize("NFD", reference)
     assert al4nlg.score([decomposed], [reference], name) == pytest.approx(100)
     assert al4nlg.score([reference], [decomposed], name) == pytest.approx(100)
-    assert choose_splitting([decomposed]) == splitting
+    assert choose_splitting([decomposed], None) == splitting
 
 
 @pytest.mark.parametrize(
@@ -160,7 +160,7 @@ ENGLISH = ["The lift is stuck on the second floor.", "Rain drips into the readin
     ],
 )
 def test_the_splitting_follows_most_of_the_text(texts, splitting):
-    assert choose_splitting(texts) == splitting
+    assert choose_splitting(texts, None) == splitting
 
 
 def test_the_references_decide_and_the_inputs_only_while_there_are_none():
@@ -171,7 +171,7 @@ def test_the_references_decide_and_the_inputs_only_while_there_are_none():
 
 def test_a_large_pool_is_sampled_from_end_to_end():
     texts = ENGLISH * 200 + [TEXTS["Russian"][1]] * 1000
-    assert choose_splitting(texts) == choose_splitting(reversed(texts)) == "intl"
+    assert choose_splitting(texts, None) == choose_splitting(reversed(texts), None) == "intl"
 
 
 @pytest.mark.parametrize(

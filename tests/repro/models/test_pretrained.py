@@ -71,7 +71,7 @@ def test_a_folder_without_a_vocabulary_is_refused(t5, tmp_path, kept):
     for name in ("config.json", "pytorch_model.bin", *kept):
         shutil.copy(t5.folder / name, tmp_path)
     with pytest.raises(ModelError, match=r"no tokenizer files.*tokenizer\.json.*spiece\.model"):
-        Codec(fetch_checkpoint(str(tmp_path)), 40)
+        Codec(fetch_checkpoint(str(tmp_path)), EngineSettings(max_input_tokens=40))
 
 
 def test_only_an_unknown_architecture_is_blamed_on_the_architecture(tmp_path):
@@ -81,11 +81,11 @@ def test_only_an_unknown_architecture_is_blamed_on_the_architecture(tmp_path):
         load_generator(checkpoint)
     assert "rchitecture" not in str(refusal.value).replace(str(tmp_path), "")
     with pytest.raises(ModelError, match="does not know the architecture 'next-year'"):
-        Codec(edit_config(tmp_path, model_type="next-year"), 40)
+        Codec(edit_config(tmp_path, model_type="next-year"), EngineSettings(max_input_tokens=40))
 
 
 def test_marians_targets_go_through_the_target_tokenizer(tmp_path):
-    codec = Codec(marian(tmp_path), 40)
+    codec = Codec(marian(tmp_path), EngineSettings(max_input_tokens=40))
     (labels,) = codec.encode_targets(["horse"])
     assert codec.tokenizer.convert_ids_to_tokens(labels) == ["▁horse", "</s>"]
     assert len(codec.tokenizer("horse").input_ids) > 2
@@ -93,7 +93,7 @@ def test_marians_targets_go_through_the_target_tokenizer(tmp_path):
 
 @pytest.mark.parametrize(("saved", "used"), [("de_DE", "de_DE"), (None, "en_XX")])
 def test_mbarts_targets_start_with_the_target_language(tmp_path, saved, used):
-    codec = Codec(mbart50(tmp_path, tgt_lang=saved), 40)
+    codec = Codec(mbart50(tmp_path, tgt_lang=saved), EngineSettings(max_input_tokens=40))
     (labels,), (inputs,) = codec.encode_targets(["cat " * 100]), codec.encode_prompts(PROMPTS[:1])
     assert codec.tokenizer.convert_ids_to_tokens([inputs[0], labels[0], labels[-1]]) == [
         "en_XX",
@@ -140,7 +140,7 @@ def test_the_limit_at_fault_is_named_and_the_advice_works(tmp_path, build, limit
 
 
 def test_a_causal_models_target_is_cut_to_the_positions_that_the_prompt_leaves(tmp_path):
-    codec = Codec(tiny_gpt2(tmp_path), max_input_tokens=1000)
+    codec = Codec(tiny_gpt2(tmp_path), EngineSettings(max_input_tokens=1000))
     (labels,) = codec.encode_targets(["cat " * 100])
     assert (len(labels), labels[-1]) == (24, codec.tokenizer.eos_token_id)
 

@@ -36,7 +36,7 @@ def test_zero_shot_outputs_and_scores(flan_t5_small, engine):
 
 def test_a_lone_space_token_at_the_start_of_a_context_goes_with_it(flan_t5_small):
     """T5 spells "a" as a space and a letter, and the stacks disagree on where that space lies."""
-    codec = Codec(flan_t5_small, max_input_tokens=40)
+    codec = Codec(flan_t5_small, EngineSettings(max_input_tokens=40))
     example = Example("1", "a word" + " word" * 99 + " heron" + " other" * 99, (), answer="heron")
     (ids,) = codec.encode_prompts([TASKS["question_generation"].prompt(example)])
     assert codec.tokenizer.convert_ids_to_tokens(ids[4:6]) == [":", "▁word"]

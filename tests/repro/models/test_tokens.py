@@ -8,15 +8,19 @@ from data_prep.tasks import TASKS, Prompt
 from repro.errors import ModelError
 from repro.models import tokens
 from repro.models.batches import length_sorted_batches, training_batches
-from repro.models.learner import Training
+from repro.models.learner import EngineSettings, Training
 from repro.models.tokens import Codec
 from tests.support.architectures import bart, byt5
 from tests.support.tiny_models import prompts_of, sentences, tiny_gpt2
 
 
+def codec_of(checkpoint, limit):
+    return Codec(checkpoint, EngineSettings(max_input_tokens=limit))
+
+
 @pytest.fixture(scope="module")
 def codec(flan_t5_small):
-    return Codec(flan_t5_small, max_input_tokens=64)
+    return codec_of(flan_t5_small, 64)
 
 
 @pytest.mark.parametrize("words_before", [0, 3, 150, 297, 300])
@@ -52,7 +56,7 @@ def test_a_document_loses_its_end(codec):
 
 def test_a_limit_that_leaves_no_room_is_refused(t5):
     with pytest.raises(ModelError, match="leaves no room"):
-        Codec(t5, 4).encode_prompts([Prompt("here is a text ", "cat", " write")])
+        codec_of(t5, 4).encode_prompts([Prompt("here is a text ", "cat", " write")])
 
 
 def test_long_targets_keep_eos(codec):
@@ -72,13 +76,13 @@ def test_decoding_cleans_up_spaces_on_every_stack(codec):
 def test_the_clean_up_is_the_same_for_byte_pairs_and_can_be_turned_off(tmp_path):
     checkpoint = bart(tmp_path)
     for clean_up, expected in ((True, "Yes, it is."), (False, "Yes , it is .")):
-        codec = Codec(checkpoint, 40, clean_up)
+        codec = Codec(checkpoint, EngineSettings(max_input_tokens=40, clean_up_spaces=clean_up))
         assert codec.decode(codec.encode_targets(["Yes , it is ."])) == [expected]
 
 
 @pytest.mark.parametrize("words_before", [0, 40, 80])
 def test_a_tokenizer_without_offsets_keeps_the_answers_window_too(tmp_path, words_before):
-    codec, body = Codec(byt5(tmp_path), 40), "é " * words_before + "heron" + " b" * (80 - words_before)
+    codec, body = codec_of(byt5(tmp_path), 40), "é " * words_before + "heron" + " b" * (80 - words_before)
     (ids,) = codec.encode_prompts([Prompt("Q: ", body, "\nA:", (2 * words_before, 2 * words_before + 5))])
     (text,) = codec.decode([ids])
     assert (len(ids), ids[-1]) == (40, 1)
@@ -87,7 +91,7 @@ def test_a_tokenizer_without_offsets_keeps_the_answers_window_too(tmp_path, word
 
 def test_a_pool_is_tokenized_once_and_in_pieces(t5, monkeypatch):
     prompts = prompts_of(sentences(60, np.random.default_rng(0), longest=30))
-    whole, codec, sizes = Codec(t5, 20), Codec(t5, 20), []
+    whole, codec, sizes = codec_of(t5, 20), codec_of(t5, 20), []
     expected = whole.encode_prompts(prompts), whole.shortened_prompts(prompts)
     monkeypatch.setattr(tokens, "_PIECE_CHARACTERS", 500)
     tokenize = codec._tokenize
@@ -100,7 +104,7 @@ def test_a_pool_is_tokenized_once_and_in_pieces(t5, monkeypatch):
 
 def test_a_stream_of_prompts_is_not_kept_for_good(t5, monkeypatch):
     monkeypatch.setattr(tokens, "_KEPT_PROMPTS", 10)
-    codec = Codec(t5, 40)
+    codec = codec_of(t5, 40)
     for start in range(0, 100, 4):
         assert len(codec.encode_prompts(prompts_of(map(str, range(start, start + 4))))) == 4
         assert len(codec._encoded) <= 14
@@ -108,17 +112,17 @@ def test_a_stream_of_prompts_is_not_kept_for_good(t5, monkeypatch):
 
 def test_a_chat_template_wraps_the_prompt_and_survives_shortening(tmp_path):
     checkpoint = tiny_gpt2(tmp_path)
-    tokenizer = Codec(checkpoint, 8).tokenizer
+    tokenizer = codec_of(checkpoint, 8).tokenizer
     template = "question {{ messages[0]['content'] }} answer"
     tokenizer.init_kwargs["chat_template"] = template
     if not hasattr(tokenizer, "apply_chat_template"):
         tokenizer.save_pretrained(tmp_path)
         with pytest.raises(ModelError, match="needs STACK=current"):
-            Codec(checkpoint, 8)
+            codec_of(checkpoint, 8)
         return
     tokenizer.chat_template = template
     tokenizer.save_pretrained(tmp_path)
-    codec = Codec(checkpoint, 6)
+    codec = codec_of(checkpoint, 6)
     ids = codec.encode_prompts([Prompt("here ", "cat dog bird horse", " write")])
     assert codec.decode(ids) == ["question here cat dog write answer"]
 

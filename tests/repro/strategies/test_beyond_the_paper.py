@@ -8,6 +8,7 @@ from scipy.spatial.distance import cdist, cosine
 
 from data_prep.examples import Example
 from data_prep.tasks import make_task
+from repro.metrics.words import ENGLISH
 from repro.strategies import BUILT_IN, PAPER_STRATEGIES, beyond_the_paper, find_strategy, reads_of, work
 from repro.strategies.bleu_variance import bleu_variances
 from repro.strategies.state import PoolState, choose
@@ -122,7 +123,7 @@ def test_huds_equals_brute_force(seed, parameters):
 @pytest.mark.parametrize(("seed", "limit"), [*((s, 0.96) for s in range(6)), (6, 0.6), (7, 0)])
 def test_dual_equals_brute_force_over_two_rounds(seed, limit):
     case, passed_over = Case(seed), []
-    products, variances = case.points.astype(float) @ case.points.T, bleu_variances(case.samples)
+    products, variances = case.points.astype(float) @ case.points.T, bleu_variances(case.samples, ENGLISH)
     for n in (5, 4):
         picks, scores = case.run("dual", n, **({} if limit == 0.96 else {"max_variance": limit}))
         expected = []

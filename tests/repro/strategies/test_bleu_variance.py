@@ -7,7 +7,8 @@ import sacrebleu
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from repro.strategies import STRATEGIES, find_strategy
+from repro.metrics.words import ENGLISH
+from repro.strategies import find_strategy
 from repro.strategies.bleu_variance import bleu_variances, leading_variances, pair_sum
 from repro.strategies.state import StrategySettings, choose
 from tests.support.fakes import state_of
@@ -22,11 +23,13 @@ TEXT = st.lists(
 def test_bleu_variance_equals_its_definition_with_sacrebleu(texts):
     texts = [*texts, texts[0]]
     bleus = [100 if a == b else sacrebleu.sentence_bleu(a, [b]).score for a, b in permutations(texts, 2)]
-    assert bleu_variances([texts]) == pytest.approx([np.mean((1 - np.array(bleus) / 100) ** 2)], abs=1e-9)
+    assert bleu_variances([texts], ENGLISH) == pytest.approx(
+        [np.mean((1 - np.array(bleus) / 100) ** 2)], abs=1e-9
+    )
 
 
 def test_bleu_variance_runs_from_agreement_to_disagreement():
-    assert bleu_variances([["", ""], ["same"] * 3, ["a", "b", "c"]]) == [0, 0, 1]
+    assert bleu_variances([["", ""], ["same"] * 3, ["a", "b", "c"]], ENGLISH) == [0, 0, 1]
 
 
 class FixedSamples:
@@ -81,7 +84,7 @@ def test_it_holds_for_every_batch_size_and_with_many_ties(seed):
     rng = np.random.default_rng(seed)
     count, passes = int(rng.integers(1, 20)), int(rng.integers(2, 8))
     samples = rng.choice(["", "a", "b", "c", "d", "a b", "a b c"], (count, passes)).tolist()
-    n, full = int(rng.integers(1, count + 1)), np.array(bleu_variances(samples))
+    n, full = int(rng.integers(1, count + 1)), np.array(bleu_variances(samples, ENGLISH))
     early = leading_variances(FixedSamples(samples).draw, count, n, passes, "13a")
     best = np.argsort(-full, kind="stable")[:n]
     assert np.argsort(-early, kind="stable")[:n].tolist() == best.tolist()
@@ -90,7 +93,7 @@ def test_it_holds_for_every_batch_size_and_with_many_ties(seed):
 
 def test_a_late_starter_that_just_reaches_the_bound_wins_its_tie():
     late, early = [*"aaabcdefgh"], [*"bcdefghaaa"]
-    assert pair_sum(late) == pair_sum(late[:3]) + 90 - 6
+    assert pair_sum(late, ENGLISH) == pair_sum(late[:3], ENGLISH) + 90 - 6
     assert picks_of(FixedSamples([late, *[early] * 30]), 1) == ([0], [84 / 90])
 
 
@@ -106,7 +109,7 @@ def test_each_call_has_its_own_seed_which_follows_from_the_rounds():
 
 def test_a_small_pool_is_sampled_in_one_call_with_the_rounds_seed():
     learner = FixedSamples(noisy_samples(0, 49, 10))
-    choose(STRATEGIES["mc_dropout"], state_of(learner, 49, seed=7), 2)
+    choose(find_strategy("mc_dropout", None), state_of(learner, 49, seed=7), 2)
     assert learner.seeds == [7]
 
 

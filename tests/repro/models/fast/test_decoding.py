@@ -9,7 +9,7 @@ import torch
 from repro.errors import ModelError, SettingsError
 from repro.models.fast import decoder as decoder_module
 from repro.models.fast.decoder import Decoder
-from repro.models.fast.decoding import entropy, greedy
+from repro.models.fast.decoding import entropy_and_log_prob
 from repro.models.fast.learner import FastLearner
 from repro.models.learner import EngineSettings
 from tests.support.engines import both_engines
@@ -77,9 +77,9 @@ def test_numbers_that_are_not_finite_are_errors(t5):
 def test_the_clean_up_of_spaces_can_be_turned_off(t5):
     fast = FastLearner(t5, SETTINGS)
     tokens = [ids[:-1] for ids in fast.codec.encode_targets(["the cat sits ."])]
-    assert fast._outputs(tokens)[0].text == "the cat sits."
+    assert fast.codec.outputs(tokens)[0].text == "the cat sits."
     fast.configure(replace(SETTINGS, clean_up_spaces=False))
-    assert fast._outputs(tokens)[0].text == "the cat sits ."
+    assert fast.codec.outputs(tokens)[0].text == "the cat sits ."
 
 
 def test_a_prompt_is_encoded_once_for_all_its_samples_but_not_under_dropout(t5, monkeypatch):
@@ -103,17 +103,16 @@ def test_refilled_batches_take_fewer_steps_and_give_the_references_results(t5, m
         return step(batch, tokens)
 
     monkeypatch.setattr(Decoder, "step", counted)
-    inputs = fast.codec.encode_prompts(PROMPTS)
-    decoded = greedy(fast._model(), inputs, fast.stops, 24, fast.sizes, with_entropy=True)
-    assert fast._outputs([one.tokens for one in decoded]) == reference.generate(PROMPTS)
-    np.testing.assert_allclose([one.entropy for one in decoded], reference.entropies(PROMPTS), atol=1e-4)
+    assert fast.generate(PROMPTS) == reference.generate(PROMPTS)
+    taken, inputs = len(steps), fast.codec.encode_prompts(PROMPTS)
+    np.testing.assert_allclose(fast.entropies(PROMPTS), reference.entropies(PROMPTS), atol=1e-4)
+    lengths = [min(len(ids) + 1, 24) for ids in reference._generate(inputs)]
     batches = fast.sizes.batches([len(ids) for ids in inputs], 24)
-    unrefilled = sum(max(min(len(decoded[row].tokens) + 1, 24) for row in rows) for rows in batches)
-    assert len(steps) < 0.8 * unrefilled
+    assert taken < 0.8 * sum(max(lengths[row] for row in rows) for rows in batches)
     assert max(steps) <= 1
 
 
-def test_entropy_is_that_of_the_softmax():
+def test_entropy_and_log_probability_are_those_of_the_softmax():
     logits = 5 * torch.randn(4, 50, generator=torch.Generator().manual_seed(0))
-    expected = torch.special.entr(logits.softmax(-1)).sum(-1)
-    torch.testing.assert_close(entropy(logits, logits.amax(-1)), expected)
+    expected = torch.special.entr(logits.softmax(-1)).sum(-1), logits.log_softmax(-1).amax(-1)
+    torch.testing.assert_close(entropy_and_log_prob(logits, logits.amax(-1)), expected)
