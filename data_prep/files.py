@@ -1,21 +1,26 @@
-"""Files read where they are, loose or inside a zip archive. Nothing is ever unpacked."""
+"""Reading a file where it lies: loose, compressed or inside a zip archive. Nothing is ever unpacked."""
 
 import codecs
-import gzip
+import csv
 import io
+import lzma
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
-from typing import IO, Any
+from pathlib import Path, PurePosixPath
+from typing import IO, Any, NamedTuple
 
 from data_prep.errors import DataError
+
+_UNREADABLE = (OSError, EOFError, RuntimeError, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
 
 
 @dataclass(frozen=True)
 class Member:
+    """A file on disk, or one of the files in an archive."""
+
     file: Path
     inner: str | None = None  # its name in the archive `file`
 
@@ -24,24 +29,26 @@ class Member:
 
     @property
     def path(self) -> Path:
-        return self.file / slashed(self.inner) if self.inner else self.file
+        """Where it would lie if the archive were a folder."""
+        return self.file / _slashed(self.inner) if self.inner else self.file
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
+        """Its bytes, decompressed if its name says so."""
+        import fsspec
+
         try:
             with ExitStack() as stack:
-                stream: Any
+                # `fsspec.open` takes an address, and would read the file "a" for "a::b.csv".
                 if self.inner:
-                    archive = stack.enter_context(zipfile.ZipFile(self.file))
-                    stream = stack.enter_context(archive.open(self.inner))
+                    folder = fsspec.filesystem("zip", fo=stack.enter_context(self.file.open("rb")))
                 else:
-                    stream = stack.enter_context(self.file.open("rb", buffering=0))
-                if self.path.suffix == ".gz":
-                    stream = stack.enter_context(gzip.open(stream))
+                    folder = fsspec.filesystem("file")
+                stream = folder.open(self.inner or self.file.absolute(), compression="infer")
                 # The archives' own readline is written in Python, and several times slower.
-                yield stack.enter_context(io.BufferedReader(stream, 1 << 20))
-        except (OSError, EOFError, zlib.error, zipfile.BadZipFile, NotImplementedError) as error:
-            raise DataError(f"{self} cannot be read: {error}") from error
+                yield stack.enter_context(io.BufferedReader(stream, 1 << 16))
+        except _UNREADABLE as error:
+            raise DataError(f"{self} cannot be read: {getattr(error, 'strerror', None) or error}") from error
 
     def lines(self) -> Iterator[bytes]:
         """Lines that end at \\n alone, because the corpora's texts hold other line separators."""
@@ -58,6 +65,61 @@ class Member:
                 raise DataError(f"{self}, line {number}: this is not UTF-8 text") from None
 
 
-def slashed(name: str) -> str:
+def archive_members(archive: Path) -> list[Member]:
+    """The files in a zip archive, without those that macOS adds."""
+    try:
+        with zipfile.ZipFile(archive) as opened:
+            entries = opened.infolist()
+    except zipfile.BadZipFile as error:
+        raise DataError(f"{archive} is not a zip archive, or only a part of one") from error
+    except OSError as error:
+        raise DataError(f"{archive} cannot be read: {error.strerror}") from error
+    for entry in entries:
+        path = PurePosixPath(_slashed(entry.filename))
+        # Some file-sharing sites list the archive's own root, as "/".
+        if (path.is_absolute() and path.name) or ".." in path.parts:
+            raise DataError(f"{archive} is refused: its member {entry.filename!r} points outside it")
+        if entry.flag_bits & 1:
+            raise DataError(f"{archive} has a password; unpack it and use the unpacked copy")
+    names = (entry.filename for entry in entries if not entry.is_dir())
+    return [Member(archive, name) for name in names if "__MACOSX" not in name]
+
+
+def _slashed(name: str) -> str:
     """Some Windows programs separate an archive's folders with backslashes."""
     return name.replace("\\", "/")
+
+
+class CsvRow(NamedTuple):
+    start: int  # the number of its first line
+    lines: list[str]
+    cells: list[str]
+    fault: csv.Error | None  # if there is one, there are no cells
+
+
+def csv_rows(lines: Iterable[str], cell_limit: int, **dialect: Any) -> Iterator[CsvRow]:
+    """Every row, also those after a faulty one. `dialect` holds the options of `csv.reader`.
+
+    pandas is not used because it cannot tell a row's line, and its C parser joins rows at a stray quote.
+    """
+    taken: list[str] = []
+
+    def taking() -> Iterator[str]:
+        for line in lines:
+            taken.append(line)
+            yield line
+
+    reader = csv.reader(taking(), **dialect)
+    while True:
+        start = reader.line_num + 1
+        usual_limit = csv.field_size_limit(cell_limit)  # the limit is shared by the whole process
+        try:
+            cells, fault = next(reader), None
+        except StopIteration:
+            return
+        except csv.Error as error:
+            cells, fault = [], error
+        finally:
+            csv.field_size_limit(usual_limit)
+        yield CsvRow(start, taken.copy(), cells, fault)
+        taken.clear()

@@ -1,14 +1,12 @@
 """A built-in dataset's declaration: its task, its reader, and the upstream files that it is read from."""
 
-import zipfile
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any, Literal
 
 from data_prep.corpora.rows import CorpusRow
-from data_prep.errors import DataError
-from data_prep.files import Member, slashed
+from data_prep.files import Member, archive_members
 from data_prep.tasks import Task
 
 HUB = "https://huggingface.co"
@@ -98,21 +96,9 @@ class Corpus:
 
 def in_archive(archive: Path, parts: tuple[ReleasePart, ...]) -> dict[ReleasePart, Member]:
     """Those of `parts` that the archive holds, under whatever folders."""
-    try:
-        with zipfile.ZipFile(archive) as opened:
-            entries = opened.infolist()
-    except zipfile.BadZipFile as error:
-        raise DataError(f"{archive} is not a zip archive, or only a part of one") from error
-    for entry in entries:
-        path = PurePosixPath(slashed(entry.filename))
-        # Some file-sharing sites list the archive's own root, as "/".
-        if (path.is_absolute() and path.name) or ".." in path.parts:
-            raise DataError(f"{archive} is refused: its member {entry.filename!r} points outside it")
-        if entry.flag_bits & 1:
-            raise DataError(f"{archive} has a password; unpack it and give the folder instead")
-    names = sorted((entry.filename for entry in entries if "__MACOSX" not in entry.filename), key=len)
-    found = {part: [n for n in names if f"/{slashed(n)}".endswith(f"/{part.name}")] for part in parts}
-    return {part: Member(archive, matches[0]) for part, matches in found.items() if matches}
+    members = sorted(archive_members(archive), key=lambda member: len(str(member)))
+    found = {part: [m for m in members if m.path.as_posix().endswith(f"/{part.name}")] for part in parts}
+    return {part: matches[0] for part, matches in found.items() if matches}
 
 
 def in_folder(folder: Path, parts: tuple[ReleasePart, ...]) -> dict[ReleasePart, Member]:

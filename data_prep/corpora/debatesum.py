@@ -1,18 +1,18 @@
 """DebateSum (Roush and Balaji, 2020): from a card's evidence extract to its argument."""
 
-import csv
 from collections.abc import Iterator, Sequence
 
 from data_prep.corpora.corpus import Corpus, unconfirmed_hub_file
 from data_prep.corpora.rows import CorpusRow, Tally, parsed, plain_example
 from data_prep.errors import DataError
-from data_prep.files import Member
+from data_prep.files import Member, csv_rows
 from data_prep.hashing import wording
 from data_prep.tasks import TASKS
 
+_CELL_LIMIT = 2**31 - 1  # a cell can hold a whole article
+
 
 def read(members: Sequence[Member], tally: Tally) -> Iterator[CorpusRow]:
-    csv.field_size_limit(2**31 - 1)  # a field can hold a whole article, and csv has no other way to allow it
     for member in members:
         yield from _cards(member, tally)
 
@@ -44,18 +44,11 @@ def _records(member: Member) -> Iterator[tuple[int, list[str] | Exception]]:
     """The records that are not blank, each with the line on which it starts."""
     # Python 3.10's csv refuses NUL.
     lines = (line.replace("\0", "").replace("\r\n", "\n") for line in member.text_lines())
-    reader = csv.reader(lines, strict=True)
-    while True:
-        start = reader.line_num + 1
-        try:
-            record = next(reader)
-        except StopIteration:
-            return
-        except csv.Error as error:
-            yield start, ValueError(f"this is not valid CSV: {error}")
-        else:
-            if any(record):
-                yield start, record
+    for row in csv_rows(lines, _CELL_LIMIT, strict=True):
+        if row.fault:
+            yield row.start, ValueError(f"this is not valid CSV: {row.fault}")
+        elif any(row.cells):
+            yield row.start, row.cells
 
 
 _REVISION = "a2b38dc37778da421bd2659e5c62b56bb8350e60"

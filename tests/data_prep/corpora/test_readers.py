@@ -1,3 +1,4 @@
+import csv
 import gzip
 import json
 import random
@@ -96,7 +97,9 @@ def test_debatesum_reads_by_column_name_and_counts_what_it_drops(make, write):
         ("d4", "Text", " "),
     ]
     path = write("a.csv", cards([*rows, rows[0]]) + "too,few\n5,a\rb,c,d,e,f,g,h\n")
+    usual_limit = csv.field_size_limit()
     data = make("debatesum", files=[path])
+    assert csv.field_size_limit() == usual_limit < len(long)
     assert {(example.input, *example.references) for example in everything(data)} == {
         (long.strip(), "Long"),
         ('Two\nlines, "quoted"', "Q"),

@@ -57,6 +57,7 @@ def turns(*pairs, role="role", content="content"):
         ("bz2", bz2.compress),
         ("xz", lzma.compress),
         ("zip", lambda content: zipped({"pool": content, "__MACOSX/._pool": "x"})),
+        ("zip", lambda content: zipped({"__MACOSX/._pool": "x", "rows/": "", "rows/pool": content})),
     ],
 )
 def test_compressed_files(tmp_path, write, suffix, packed, pack):
@@ -71,6 +72,7 @@ def test_compressed_files(tmp_path, write, suffix, packed, pack):
         ("t.csv.gz", b"input,target\n", "cannot be read: Not a gzipped file"),
         ("t.csv.xz", b"input,target\n" * 9, "cannot be read"),
         ("t.csv.zip", zipped({"a.csv": "input\n", "b.csv": "input\n"}), "must hold a single file"),
+        ("t.csv.zip", b"input,target\n", "is not a zip archive"),
         ("t.gz", gzip.compress(b"input,target\n"), r"as in pool\.csv\.gz"),
         (
             "t.csv.gz",
@@ -78,7 +80,7 @@ def test_compressed_files(tmp_path, write, suffix, packed, pack):
             "line 9002: .* not UTF-8",
         ),
     ],
-    ids=["cut", "not gzip", "not xz", "two files", "no format", "not UTF-8"],
+    ids=["cut", "not gzip", "not xz", "two files", "not zip", "no format", "not UTF-8"],
 )
 def test_a_compressed_file_that_cannot_be_read(write, name, content, message):
     with pytest.raises(DataError, match=message):
