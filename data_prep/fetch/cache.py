@@ -3,11 +3,11 @@
 import logging
 import os
 import shutil
+import sys
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from data_prep.atomic import write_text
 from data_prep.errors import DataError
@@ -16,7 +16,7 @@ from data_prep.paths import home_expanded
 
 log = logging.getLogger(__name__)
 
-_RETRIES = 3
+_TRIES = 4
 _WORTH_REMEMBERING = 50 << 20  # bytes
 
 
@@ -70,52 +70,40 @@ class WrongAddressError(DownloadError):
 
 
 def download(url: str, target: Path, sha256: str | None) -> None:
+    """Make `target`, unless another process just has. It appears only when it is complete and right."""
     import pooch
     import requests
 
-    def fetch_and_check(url: str, scratch: str, _: Any) -> None:
-        try:
-            _fetch(url, scratch, target.name)
-        except requests.HTTPError as error:
-            if (status := error.response.status_code) in (401, 403, 404, 410):  # asking again will not help
-                kind = WrongAddressError if status in (404, 410) else DownloadError
-                raise kind(_describe(error)) from error
-            raise
-        _check(Path(scratch), target.suffix, sha256)
-
-    with locked(target, f"downloading {target.name}"):
+    name = target.name
+    partial = target.with_name(f".{name}.partial")  # also holds what a killed process left
+    store = pooch.Pooch(partial, "", {name: sha256}, {name: url}, retry_if_failed=_TRIES - 1)
+    downloader = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), chunk_size=1 << 20, timeout=60)
+    pooch.get_logger().setLevel(logging.WARNING)  # it would print the address, which may hold a token
+    with locked(target, f"downloading {name}"):
         if target.exists():
             return
-        log.info("downloading %s", target.name)
-        pooch.get_logger().setLevel(logging.WARNING)
-        partial = target.with_name(f".{target.name}.partial")  # also holds what a killed process left
-        store = pooch.Pooch(partial, "", {target.name: None}, {target.name: url}, retry_if_failed=_RETRIES)
+        log.info("downloading %s", name)
         try:
-            fetched = Path(store.fetch(target.name, downloader=fetch_and_check))
+            fetched = Path(store.fetch(name, downloader=downloader))
+            _check_format(fetched)
             fetched.chmod(partial.stat().st_mode & 0o666)  # pooch's files are private; a cache may be shared
             fetched.replace(target)
         except requests.RequestException as error:
-            raise DownloadError(f"{_describe(error)}, in {_RETRIES + 1} tries") from error
+            is_gone = error.response is not None and error.response.status_code in (404, 410)
+            kind = WrongAddressError if is_gone else DownloadError
+            raise kind(f"{_describe(error)}, in {_TRIES} tries") from error
+        except ValueError as error:  # pooch's, for a wrong hash
+            raise WrongAddressError(str(error).removesuffix(".")) from error
         finally:
             shutil.rmtree(partial, ignore_errors=True)
 
 
-def _fetch(url: str, scratch: str, name: str) -> None:
-    import pooch
-    from tqdm import tqdm
-
-    # A total of 1 until pooch sets the real one, since a bar without a total has no truth value.
-    with tqdm(desc=name, total=1, unit="B", unit_scale=True, disable=None, leave=False) as bar:
-        pooch.HTTPDownloader(progressbar=bar, chunk_size=1 << 20, timeout=60)(url, scratch, None)
-
-
-def _check(path: Path, suffix: str, sha256: str | None) -> None:
-    if sha256 and (found := sha256_of(path)) != sha256:
-        raise WrongAddressError(f"its sha256 is {found}, not the published {sha256}")
-    # With no published hash, an error page could otherwise enter the cache for good.
+def _check_format(path: Path) -> None:
+    """With no published hash, an error page could otherwise enter the cache for good."""
     with path.open("rb") as file:
         file.seek(max(0, path.stat().st_size - 4))
         is_parquet = file.read() == b"PAR1"
+    suffix = path.suffix
     if (suffix == ".zip" and not zipfile.is_zipfile(path)) or (suffix == ".parquet" and not is_parquet):
         raise DownloadError(f"what the server sent is not a whole {suffix} file")
 

@@ -1,5 +1,3 @@
-from types import SimpleNamespace
-
 import pytest
 
 from data_prep.prepare import prepare
@@ -9,9 +7,8 @@ from tests.support.upstream import upstream, word_overlap  # noqa: F401
 
 
 @pytest.fixture(autouse=True)
-def _loopback_only(upstream, monkeypatch):  # noqa: F811
-    """No test here can reach a real host or the user's cache, and none waits between retries."""
-    monkeypatch.setattr("pooch.core.time", SimpleNamespace(sleep=lambda _: None))
+def _loopback_only(upstream):  # noqa: F811
+    """No test here can reach a real host or the user's cache."""
 
 
 @pytest.fixture

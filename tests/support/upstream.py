@@ -14,6 +14,7 @@ import zipfile
 from collections import defaultdict
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import pytest
@@ -246,6 +247,7 @@ def upstream(tmp_path_factory, monkeypatch):
         if path.startswith("raw/")
     }
     monkeypatch.setattr(hashing, "published_hashes", lambda: published)
+    monkeypatch.setattr("pooch.core.time", SimpleNamespace(sleep=lambda _: None))  # no wait between tries
     with Upstream(write_releases(folder / "raw", "gyafc/")) as server:
         monkeypatch.setenv("AL4NLG_MIRROR", server.address)
         monkeypatch.setenv("AL4NLG_CACHE", str(folder / "cache"))

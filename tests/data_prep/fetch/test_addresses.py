@@ -53,7 +53,7 @@ def test_the_advice_after_a_failed_download_works(namesake, make, serve, upstrea
     if namesake:
         keys["test"] = serve("/test/a.csv.gz", table([20]))
     upstream.files["/a.csv.gz"] = table(range(5))
-    with pytest.raises(DownloadFailedError, match=f"not the published {pool['sha256']}") as refusal:
+    with pytest.raises(DownloadFailedError, match=f"expected {pool['sha256']}") as refusal:
         make("mine", **keys)
     place = str(refusal.value).rpartition("save it as ")[2].removesuffix(".")
     write(place, table(range(5)))
@@ -61,7 +61,7 @@ def test_the_advice_after_a_failed_download_works(namesake, make, serve, upstrea
         make("mine", **keys)
     write(place, table(range(20)))
     assert make("mine", **keys).record.rows_read == 20 + namesake
-    assert upstream.requests.count("/a.csv.gz") == 1
+    assert upstream.requests.count("/a.csv.gz") == 4
 
 
 def test_a_prepared_table_notices_another_hash(make, serve):
@@ -79,7 +79,7 @@ def test_an_unconfirmed_revision_falls_back_to_the_main_branch(name, fault, make
         if fault == "hash":
             upstream.files[f"{name}/{release.name}"] += b"\n"
         else:
-            upstream.faults[f"{name}/{release.name}"] = [fault]
+            upstream.faults[f"{name}/{release.name}"] = [fault] * 4
     record = make(name, into="first").record
     assert "Trying the main branch" in caplog.text
     has_pinned_hash = (name, fault) == ("debatesum", 404)
@@ -89,10 +89,12 @@ def test_an_unconfirmed_revision_falls_back_to_the_main_branch(name, fault, make
     served = [upstream.files[urlsplit(release.fallback).path] for release in releases]
     assert [s.sha256 for s in record.sources] == [hashlib.sha256(file).hexdigest() for file in served]
     assert make(name, into="first").record == make(name, into="second").record == record
-    assert len(upstream.requests) == 2 * len(releases)
+    assert len(upstream.requests) == (4 + 1) * len(releases)
 
 
-@pytest.mark.parametrize(("faults", "cause"), [([503] * 4, "a2b38dc.* 503"), ([404], "resolve/main.* 404")])
+@pytest.mark.parametrize(
+    ("faults", "cause"), [([503] * 4, "a2b38dc.* 503"), ([404] * 4, "resolve/main.* 404")]
+)
 def test_only_a_wrong_address_leads_to_the_main_branch(faults, cause, make, upstream):
     upstream.faults[DEBATESUM] = list(faults)
     with pytest.raises(DownloadFailedError, match=cause):

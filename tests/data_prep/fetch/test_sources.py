@@ -57,8 +57,8 @@ def test_a_cut_connection_and_a_busy_server_are_tried_again(name, file, make, up
     ("file", "faults", "content", "cause", "tries"),
     [
         (PARABANK, ["cut"] * 4, None, "the connection was cut", 4),
-        (MLQA, [404], None, "answered 404", 1),
-        (MLQA, [], zipped({"a": "b"}), "not the published", 1),
+        (MLQA, [404] * 4, None, "answered 404", 4),
+        (MLQA, [], zipped({"a": "b"}), "does not match the known hash", 4),
         (PARABANK, [], b"<html>We have moved</html>", "not a whole .zip file", 1),
     ],
     ids=["cut", "404", "wrong hash", "error page"],
@@ -76,6 +76,14 @@ def test_a_failed_download_leaves_nothing_and_says_what_to_do(
     assert (len(upstream.requests), cached_files()) == (tries, [])
     upstream.files[file] = release_files()[file]
     assert make(name).record.kept == 40
+
+
+def test_a_download_clears_what_a_killed_one_left_and_can_be_shared(make, write):
+    folder = cache_folder() / "raw/mlqa"
+    write(folder / ".MLQA_V1.zip.partial/tmp1234", "half")
+    make("mlqa")
+    assert cached_files() == [folder / "MLQA_V1.zip"]
+    assert (folder / "MLQA_V1.zip").stat().st_mode == write("ordinary", "").stat().st_mode
 
 
 def test_the_hub_can_have_its_own_mirror(upstream, monkeypatch):
@@ -138,7 +146,7 @@ def test_unpacked_members_give_the_archives_examples(place, make, upstream, tmp_
 
 def test_part_of_a_release_is_not_taken_for_the_whole(make, upstream, write, tmp_path):
     write("raw/mlqa/MLQA_V1/dev/dev-context-en-question-en.json", squad(range(3)))
-    upstream.faults[MLQA] = [404]
+    upstream.faults[MLQA] = [404] * 4
     with pytest.raises(DataError, match=r"lacks test-context-en-question-en.json.*files = \[\.\.\.\]"):
         make("mlqa", raw=tmp_path / "raw")
     assert make("mlqa", raw=tmp_path / "raw").record.rows_read == 40
