@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 import click
 
 from data_prep.errors import DataError
-from repro.bench.plan import ROWS, SHAPES, TEXT_ROWS, Plan
+from repro.bench import DEFAULT_MODEL, ROWS, SHAPES, TEXT_ROWS, Plan
 from repro.errors import StudyError
 from repro.models.learner import Precision
 
@@ -18,7 +18,7 @@ from repro.models.learner import Precision
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="A folder that has MSCOCO and MLQA.  [default: download them]",
 )
-@click.option("--model", default=Plan.model, show_default=True, help="A T5 model's name or folder.")
+@click.option("--model", default=DEFAULT_MODEL, show_default=True, help="A T5 model's name or folder.")
 @click.option("--random-weights", is_flag=True, help="Made-up weights and inputs, which need no network.")
 @click.option("--shape", type=click.Choice(list(SHAPES)), help="Of the random weights.  [default: large]")
 @click.option("--device", help="cpu, cuda or cuda:N.  [default: a GPU if there is one]")
@@ -47,7 +47,7 @@ def bench(
 
     if shape and not random_weights:
         raise click.UsageError("--shape goes with --random-weights")
-    if random_weights and (raw or model != Plan.model or set(rows) & set(TEXT_ROWS)):
+    if random_weights and (raw or model != DEFAULT_MODEL or set(rows) & set(TEXT_ROWS)):
         raise click.UsageError(
             "--random-weights uses no real text, so it cannot go with --raw, --model, mc-selection or study"
         )

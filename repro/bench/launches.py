@@ -15,8 +15,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from repro.bench.plan import SHAPES
-from repro.bench.random_t5 import flan_config
+from repro.bench import SHAPES
+from repro.bench.inputs import flan_config
+from repro.bench.measuring import Cells, table
 from repro.models.batches import length_sorted_batches
 from repro.models.fast.decoder import Decoder, Indices, Sizes, encoder_states, sizes_for
 from repro.models.fast.decoding import decode, most_likely
@@ -27,10 +28,6 @@ from repro.models.fast.weights import architecture_of, empty_stacks
 from repro.models.learner import Training
 
 POOL, VOCABULARY, GPU_BYTES, EOS = 10_000, 32_128, 40 * 10**9, 1
-HEAD = (
-    "| work | steps (without refilling) | launches a step | launches | TFLOP | GB moved |\n"
-    "|---|--:|--:|--:|--:|--:|"
-)
 _PRODUCTS = ("mm", "bmm", "addmm_")
 _NO_KERNEL = ("empty", "empty_like", "new_empty", "new_empty_strided", "_unsafe_view")
 _GATHERS = ("embedding", "index", "index_select", "new_zeros")  # they read no more than they write
@@ -89,24 +86,27 @@ class Steps:
 
 
 def launch_table() -> Iterator[str]:
-    """Each total is the count of one call of average size, times the number of calls."""
     drop = partial(fused_dropout, rate=0.1)
     plain, with_dropout = (
         blank_t5(SHAPES["large"], VOCABULARY, "meta", torch.bfloat16, one) for one in (no_dropout, drop)
     )
     sizes = sizes_for(plain.weights, torch.bfloat16, GPU_BYTES, None)
     yield f"Counted for FLAN-T5 Large in bf16, with a 40 GB GPU's batch of {sizes.batch_tokens} tokens:\n"
-    yield HEAD
+    yield from table(_rows(plain, with_dropout, sizes))
+
+
+def _rows(plain: T5, with_dropout: T5, sizes: Sizes) -> Iterator[Cells]:
+    """Each total is the count of one call of average size, times the number of calls."""
     for name, texts in TEXTS.items():
         prompts, outputs = _lengths(*texts.prompt, 512, POOL), _lengths(*texts.output, texts.limit, POOL)
         steps = decoding_steps(prompts, np.random.default_rng(0).permutation(outputs), texts.limit, sizes)
-        yield _line(f"embedding {POOL:,} {name} prompts", "", "", encoding(plain, prompts, sizes))
+        yield _cells(f"embedding {POOL:,} {name} prompts", "", "", encoding(plain, prompts, sizes))
         for work, model in (("greedy generation for them", plain), ("one pass with dropout", with_dropout)):
             step = decoding_step(model, round(prompts.mean()), steps, texts.limit, sizes)
             total = encoding(model, prompts, sizes) + steps.taken * step
-            yield _line(work, f"{steps.taken} ({steps.without_refilling})", f"{step[0]:,.0f}", total)
+            yield _cells(work, f"{steps.taken} ({steps.without_refilling})", f"{step[0]:,.0f}", total)
         step = training_step(with_dropout, texts)
-        yield _line(f"training on 8 {name} examples", "1", f"{step[0]:,.0f}", step)
+        yield _cells(f"training on 8 {name} examples", "1", f"{step[0]:,.0f}", step)
 
 
 def encoding(model: T5, lengths: Indices, sizes: Sizes) -> NDArray[np.float64]:
@@ -170,7 +170,13 @@ def _ids(lengths: Sequence[int] | Indices) -> list[list[int]]:
     return [[0] * length for length in lengths]
 
 
-def _line(work: str, steps: str, launches_a_step: str, totals: NDArray[np.float64]) -> str:
+def _cells(work: str, steps: str, launches_a_step: str, totals: NDArray[np.float64]) -> Cells:
     launches, flops, moved = totals
-    cells = work, steps, launches_a_step, f"{launches:,.0f}", f"{flops / 1e12:,.2f}", f"{moved / 1e9:,.0f}"
-    return f"| {' | '.join(cells)} |"
+    return {
+        "work": work,
+        "steps (without refilling)": steps,
+        "launches a step": launches_a_step,
+        "launches": f"{launches:,.0f}",
+        "TFLOP": f"{flops / 1e12:,.2f}",
+        "GB moved": f"{moved / 1e9:,.0f}",
+    }

@@ -8,15 +8,13 @@ The filter gets a scorer that takes no time, so the figures leave out BERTScore.
 import csv
 import gzip
 import json
-import multiprocessing
 import os
 import random
 import string
 import tempfile
-import time
 import zipfile
 from collections.abc import Callable, Iterable
-from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -26,7 +24,7 @@ import click
 from data_prep.csv_writing import write_delimited
 from data_prep.prepare import prepare
 from data_prep.spec import DatasetSpec
-from repro.run.memory import peak_main_memory
+from repro.bench.measuring import Cells, Memory, Timing, Work, table, timed_alone
 
 Text = Callable[[int], str]  # gives that many characters of made-up words
 MAX_PAIRS = 2000  # ParaBank's cap, scaled down with the files
@@ -92,7 +90,7 @@ def gyafc(path: Path, rows: int, text: Text) -> None:
     write_zip(path, {name: (text(55) for _ in range(rows)) for name in names})
 
 
-def table(path: Path, rows: int, text: Text) -> None:
+def own_table(path: Path, rows: int, text: Text) -> None:
     write_delimited(path, chain([("input", "target")], ((text(3000), text(60)) for _ in range(rows))), ",")
 
 
@@ -105,7 +103,7 @@ CASES = {  # the generator, the file's name, and the smaller number of rows
     "newsqa": (newsqa, "questions.jsonl.gz", 2400),
     "mlqa": (mlqa, "questions.json", 1200),
     "gyafc_em": (gyafc, "corpus.zip", 5000),
-    "table": (table, "pool.csv", 10_000),  # a user's own, with rows of 3 kB
+    "table": (own_table, "pool.csv", 10_000),  # a user's own, with rows of 3 kB
 }
 
 
@@ -121,13 +119,7 @@ def generate(name: str, path: Path, rows: int) -> None:
     CASES[name][0](path, rows, text)
 
 
-def measure(name: str, path: Path, max_pairs: int) -> tuple[float, float, float]:
-    """CPU seconds, the megabytes by which the peak grew, and the megabytes of examples written."""
-    import filelock  # noqa: F401  (libraries are loaded before the clock starts)
-
-    if name == "tldr":
-        import pyarrow.parquet  # noqa: F401
-
+def preparation(name: str, path: Path, max_pairs: int) -> Work:
     def half_pass(clusters: Any, pairs: Any) -> list[list[float]]:
         return [[ord(texts[0][-1]) % 2] * len(some) for texts, some in zip(clusters, pairs, strict=True)]
 
@@ -136,38 +128,37 @@ def measure(name: str, path: Path, max_pairs: int) -> tuple[float, float, float]
         spec = DatasetSpec(name=name, task="summarization", pool=path)
     else:
         spec = DatasetSpec(name=name, files=(path,), max_pairs=max_pairs if "parabank" in name else None)
-    before, started = peak_main_memory(), time.process_time()
-    prepare(spec, path.parent / "out", test_size=1500, raw=None, score_clusters=half_pass)
-    seconds, grown = time.process_time() - started, (peak_main_memory() - before) / 1e6
-    return seconds, grown, sum(file.stat().st_size for file in path.parent.glob("out/*.jsonl")) / 1e6
+    return partial(prepare, spec, path.parent / "out", test_size=1500, raw=None, score_clusters=half_pass)
 
 
-def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
-
-
-def run(name: str, rows: int, max_pairs: int) -> Any:
+def measure(name: str, rows: int, max_pairs: int) -> tuple[Timing[Memory], int]:
+    """What the preparation takes, and the bytes of the examples that it writes."""
+    libraries = ["filelock", "pyarrow.parquet"] if name == "tldr" else ["filelock"]
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, CASES[name][1])
-        in_new_process(generate, name, path, rows)
-        return in_new_process(measure, name, path, max_pairs)
+        generate(name, path := Path(folder, CASES[name][1]), rows)
+        timing = timed_alone(partial(preparation, name, path, max_pairs), f"{name}, {rows:,} rows", libraries)
+        return timing, sum(file.stat().st_size for file in path.parent.glob("out/*.jsonl"))
+
+
+def corpus_cells(name: str, scale: float) -> Cells:
+    rows, max_pairs = round(CASES[name][2] * scale), round(MAX_PAIRS * scale)
+    (small, small_bytes), (large, large_bytes) = (measure(name, n, max_pairs) for n in (rows, 10 * rows))
+    return {
+        "corpus": f"`{name}`",
+        "rows": f"{rows:,} → {10 * rows:,}",
+        "CPU seconds": f"{small.cpu_seconds:.2f} → {large.cpu_seconds:.2f}",
+        "time ratio": f"{large.cpu_seconds / small.cpu_seconds:.1f}",
+        "added peak memory, MB": " → ".join(f"{one.result.added_bytes / 1e6:.0f}" for one in (small, large)),
+        "examples written, MB": f"{small_bytes / 1e6:.1f} → {large_bytes / 1e6:.1f}",
+    }
 
 
 @click.command(help=__doc__)
 @click.argument("names", nargs=-1, type=click.Choice(list(CASES)))
 @click.option("--scale", default=1.0, help="Multiply the rows and ParaBank's cap.")
 def main(names: tuple[str, ...], scale: float) -> None:
-    click.echo("| corpus | rows | CPU seconds | time ratio | added peak memory, MB | examples written, MB |")
-    click.echo("|---|---|---|---|---|---|")
-    for name in names or CASES:
-        rows = round(CASES[name][2] * scale)
-        small, large = (run(name, n, round(MAX_PAIRS * scale)) for n in (rows, 10 * rows))
-        click.echo(
-            f"| `{name}` | {rows:,} → {10 * rows:,} | {small[0]:.2f} → {large[0]:.2f} "
-            f"| {large[0] / small[0]:.1f} | {small[1]:.0f} → {large[1]:.0f} "
-            f"| {small[2]:.1f} → {large[2]:.1f} |"
-        )
+    for line in table(corpus_cells(name, scale) for name in names or CASES):
+        click.echo(line)
 
 
 if __name__ == "__main__":

@@ -1,21 +1,24 @@
-"""The benchmark from start to end: the model, the check of agreement, then each row."""
+"""The benchmark from start to end: the model, the check of agreement, then each row.
+
+Rows import their own modules late, because `--random-weights` must run without the libraries that they need.
+"""
 
 import logging
+import platform
 from collections.abc import Callable, Iterator
 from functools import partial
+from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
+from repro.bench import ENGINE_ROWS, SHAPES, TEXT_ROWS, Plan, scaled
 from repro.bench.agreement import compare_engines
 from repro.bench.baselines import CTranslate2, PlainTransformers
-from repro.bench.engines import Race
-from repro.bench.inputs import Inputs, random_inputs, real_inputs
+from repro.bench.flops import Operations, product_rate
+from repro.bench.inputs import Inputs, random_inputs, random_t5, real_inputs
 from repro.bench.launches import launch_table
-from repro.bench.machine import product_rate
-from repro.bench.operations import Operations
-from repro.bench.plan import ENGINE_ROWS, SHAPES, TEXT_ROWS, Plan, scaled
-from repro.bench.random_t5 import random_t5
-from repro.bench.report import COMPARISON_HEAD, SELECTION_HEAD, Comparison, describe_software
+from repro.bench.measuring import table
+from repro.bench.race import Comparison, Race
 from repro.models.checkpoints import Checkpoint, fetch_checkpoint
 from repro.models.devices import checked_gpus, describe_device, resolve_device, resolve_precision
 from repro.models.engines import resolve_engine
@@ -34,7 +37,8 @@ def run_benchmark(plan: Plan, scratch: Path) -> Iterator[str]:
     settings = EngineSettings(device, resolve_precision(plan.precision or "auto", device))
     peak_flops = product_rate(device, settings.precision)
     yield f"- Hardware: {'; '.join(map(describe_device, dict.fromkeys([device, 'cpu'])))}"
-    yield f"- Software: {describe_software('torch', 'transformers', 'numpy')}"
+    libraries = (f"{name} {version(name)}" for name in ("torch", "transformers", "numpy"))
+    yield f"- Software: Python {platform.python_version()}, {', '.join(libraries)}"
     yield f"- Peak speed of a matrix product: {peak_flops / 1e9:,.0f} GFLOP/s in {settings.precision}"
     if set(plan.wanted) & {*ENGINE_ROWS, *TEXT_ROWS}:
         checkpoint, sample = _model_and_inputs(plan, scratch)
@@ -46,22 +50,22 @@ def run_benchmark(plan: Plan, scratch: Path) -> Iterator[str]:
         race = _warmed_up(plan, checkpoint, settings, short, scratch)
         yield f"- Model: {checkpoint.name}; the fast engine's batch is {race.fast.batch_tokens} tokens"
         yield f"- Against the reference engine in fp32: {agreement}"
-        yield f"\n{COMPARISON_HEAD}"
-        yield from (row.line(peak_flops) for row in _comparisons(plan, race, sample, scratch))
+        yield ""
+        yield from table(row.cells(peak_flops) for row in _comparisons(plan, race, sample, scratch))
     if "launches" in plan.wanted:
         yield ""
         yield from launch_table()
     if "selection" in plan.wanted:
-        from repro.bench.selection import PICKS, SELECTORS, selection
+        from repro.bench.selection import PICKS, POOL, selection_rows
 
-        pool_size, peak_flops = max(4 * PICKS, scaled(100_000, plan.scale or 1)), product_rate("cpu", "fp32")
-        yield f"\n{SELECTION_HEAD}"
-        yield from (selection(strategy, pool_size).line(peak_flops) for strategy in SELECTORS)
+        pool_size = max(4 * PICKS, scaled(POOL, plan.scale or 1))
+        yield ""
+        yield from table(selection_rows(pool_size, product_rate("cpu", "fp32")))
     if "large-pool" in plan.wanted:
-        from repro.bench.large_pool import ROWS, large_pool
+        from repro.bench.selection import POOL, large_pool_rows
 
         yield ""
-        yield from large_pool(max(10, scaled(ROWS, plan.scale or 1)), scratch).lines()
+        yield from table(large_pool_rows(max(10, scaled(POOL, plan.scale or 1)), scratch))
 
 
 def _model_and_inputs(plan: Plan, scratch: Path) -> tuple[Checkpoint, Sampler]:
@@ -103,11 +107,12 @@ def _comparisons(plan: Plan, race: Race, sample: Sampler, scratch: Path) -> Iter
             yield race.mc_dropout(inputs, len, len)
         else:
             from repro.bench.study import sacrebleu_variances
+            from repro.metrics.words import ENGLISH
             from repro.strategies.bleu_variance import bleu_variances
 
-            yield race.mc_dropout(inputs, partial(bleu_variances, splitting="13a"), sacrebleu_variances)
+            yield race.mc_dropout(inputs, partial(bleu_variances, splitting=ENGLISH), sacrebleu_variances)
     if "mc-selection" in wanted:
-        from repro.bench.mc_selection import POOL_PER_PICK, mc_selection
+        from repro.bench.study import POOL_PER_PICK, mc_selection
 
         yield mc_selection(race, sample("short", scaled(POOL_PER_PICK, scale)).prompts)
     if "training" in wanted:
@@ -115,6 +120,4 @@ def _comparisons(plan: Plan, race: Race, sample: Sampler, scratch: Path) -> Iter
     if "study" in wanted:
         from repro.bench.study import whole_study
 
-        yield whole_study(
-            race.baseline, race.best_batches, race.operations, plan.raw, scratch / "study", scale
-        )
+        yield whole_study(race, plan.raw, scratch / "study", scale)

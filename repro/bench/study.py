@@ -1,40 +1,70 @@
-"""A whole six-strategy study: the code behind `al4nlg run`, against the same loop on plain Transformers."""
+"""The strategies at work: MC Dropout's selection, and a whole study by the code behind `al4nlg run`."""
 
 from collections.abc import Sequence
 from functools import partial
 from itertools import accumulate, permutations
 from pathlib import Path
 from statistics import mean
+from typing import cast
 
 from sacrebleu import sentence_bleu
 
-from repro.bench.baselines import PlainTransformers
+from data_prep.tasks import Prompt
+from repro.bench import scaled
+from repro.bench.baselines import Tuned
+from repro.bench.flops import Operations
 from repro.bench.inputs import dataset_spec, prepared
-from repro.bench.operations import Operations
-from repro.bench.plan import scaled
-from repro.bench.report import Comparison
-from repro.bench.timing import Tuned, timed
+from repro.bench.measuring import timed
+from repro.bench.race import PASSES, Comparison, Race
 from repro.jobs import plan
 from repro.loop import Experiment
 from repro.metrics import make_metric
+from repro.models.learner import Predictor
 from repro.run.pools import draw_pool
 from repro.run.setup import Setup
 from repro.run.trajectory import make_strategy, run_trajectory
 from repro.run.worker_cache import WorkerCache
 from repro.seeds import Seeds
 from repro.store.layout import Layout
-from repro.strategies.state import Picks, PoolState
+from repro.strategies.informativeness import mc_dropout
+from repro.strategies.state import Picks, PoolState, choose
 from repro.study import Study
 
+POOL_PER_PICK = 100  # the paper has 100 to 500, and early stopping saves least at 100
 
-def whole_study(
-    baseline: PlainTransformers,
-    best_batches: dict[str, int],
-    operations: Operations,
-    raw: Path | None,
-    out: Path,
-    scale: float,
-) -> Comparison:
+
+class _Recorder:
+    """Notes which samples are drawn, so that their operations can be counted."""
+
+    def __init__(self, learner: Predictor) -> None:
+        self.learner, self.prompts, self.texts = learner, list[Prompt](), list[str]()
+
+    def dropout_samples(self, prompts: Sequence[Prompt], passes: int, seed: int) -> list[list[str]]:
+        samples = self.learner.dropout_samples(prompts, passes, seed)
+        self.prompts += [prompt for prompt in prompts for _ in range(passes)]
+        self.texts += [text for texts in samples for text in texts]
+        return samples
+
+
+def mc_selection(race: Race, pool: Sequence[Prompt]) -> Comparison:
+    """Picks at the paper's ratio of batch to pool, where early stopping applies.
+
+    The baseline scores every example in full, at the batch size that was best for scoring.
+    """
+    n, fast = max(1, len(pool) // POOL_PER_PICK), _Recorder(race.fast)
+    race.baseline.batch_tokens = race.best_batches["mc-dropout"]
+    our_state, their_state = (PoolState(one, pool, (), 0) for one in (cast(Predictor, fast), race.baseline))
+    ours = timed(lambda: choose(mc_dropout, our_state, n), "mc-selection, fast")
+    theirs = timed(lambda: choose(_plain_mc_dropout, their_state, n), "mc-selection, PlainTransformers")
+    drawn = f"{len(fast.texts) / len(pool):.1f} of {PASSES} passes"
+    work = f"MC Dropout selection, {n} of {len(pool)} short prompts ({drawn})"
+    operations = race.operations.generation(fast.prompts, fast.texts)
+    return Comparison(work, ours.seconds, operations, Tuned(theirs.seconds, race.baseline.batch_tokens))
+
+
+def whole_study(race: Race, raw: Path | None, out: Path, scale: float) -> Comparison:
+    """The paper's six strategies. The baseline is the same loop on plain Transformers."""
+    baseline, best_batches = race.baseline, race.best_batches
     spec, batch = dataset_spec("mscoco", raw), scaled(4, scale)
     # The first batch's analysis is off: in two rounds, sharing its work would count for far more than in 18.
     study = Study(
@@ -57,7 +87,7 @@ def whole_study(
     def run_plainly(name: str) -> None:
         def mc_dropout(state: PoolState, n: int) -> Picks:
             baseline.batch_tokens = best_batches["mc-dropout"]
-            picks = plain_mc_dropout(state, n)
+            picks = _plain_mc_dropout(state, n)
             baseline.batch_tokens = best_batches["short"]
             return picks
 
@@ -69,13 +99,15 @@ def whole_study(
     ours = theirs = 0.0
     run_fast = partial(run_trajectory, setup, on_round=lambda _: None, cache=WorkerCache())
     for job in plan(study):
-        ours += timed(f"study, {job.strategy}, fast", partial(run_fast, job))[0]
-        theirs += timed(f"study, {job.strategy}, PlainTransformers", partial(run_plainly, job.strategy))[0]
+        ours += timed(partial(run_fast, job), f"study, {job.strategy}, fast").seconds
+        theirs += timed(
+            partial(run_plainly, job.strategy), f"study, {job.strategy}, PlainTransformers"
+        ).seconds
     work = f"six-strategy study, pool of {study.pool_size}, 2 rounds of {batch}"
-    return Comparison(work, ours, _operations(study, plain, operations), Tuned(theirs))
+    return Comparison(work, ours, _operations(study, plain, race.operations), Tuned(theirs))
 
 
-def plain_mc_dropout(state: PoolState, n: int) -> Picks:
+def _plain_mc_dropout(state: PoolState, n: int) -> Picks:
     samples = state.learner.dropout_samples(state.unlabeled, state.settings.mc_passes, state.seed)
     return state.highest(sacrebleu_variances(samples), n)
 

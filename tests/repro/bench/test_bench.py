@@ -9,18 +9,14 @@ import pytest
 import torch
 from click.testing import CliRunner
 
-from repro.bench.baselines import CTranslate2, PlainTransformers
+from repro.bench import SHAPES
+from repro.bench.baselines import CTranslate2, PlainTransformers, Tuned, best_batch
 from repro.bench.command import bench
-from repro.bench.engines import Race
-from repro.bench.inputs import SMALL_FILES, random_inputs
-from repro.bench.mc_selection import mc_selection
-from repro.bench.operations import Operations
-from repro.bench.plan import SHAPES
-from repro.bench.random_t5 import random_t5
-from repro.bench.report import Comparison
-from repro.bench.selection import selection
-from repro.bench.study import sacrebleu_variances
-from repro.bench.timing import Tuned, best_batch
+from repro.bench.flops import Operations
+from repro.bench.inputs import SMALL_FILES, random_inputs, random_t5
+from repro.bench.measuring import table
+from repro.bench.race import Comparison, Race
+from repro.bench.study import mc_selection, sacrebleu_variances
 from repro.metrics.words import ENGLISH
 from repro.models.fast.learner import FastLearner
 from repro.models.fast.model import T5
@@ -166,22 +162,8 @@ def test_operations_are_those_of_transformers_own_products(t5):
     assert operations.generation(prompts, targets) == sum(counted) + attention
 
 
-def test_the_large_pool_row_is_scaled_and_needs_no_model(monkeypatch):
-    from repro.bench import large_pool
-
-    monkeypatch.setattr("repro.bench.run.product_rate", lambda *_: 1e9)
-    monkeypatch.setattr(large_pool, "large_pool", lambda rows, _: large_pool.LargePool(rows, 2, 1, 1, 1))
-    result = CliRunner().invoke(bench, ["large-pool", "--scale", "0.01", "--device", "cpu"])
-    assert "| 1,000 rows of 3 kB |" in result.output
-    assert "Model:" not in result.output
-
-
 def test_a_row_gives_ratios_and_the_share_of_peak_flops():
     row = Comparison("work", 2.0, 50e9, Tuned(5.0, 1024), Tuned(3.0, 512))
-    assert row.line(100e9) == "| work | 2.00 s | 5.00 s (1024) | 2.50x | 3.00 s (512) | 1.50x | 25% |"
-
-
-@pytest.mark.slow
-def test_peak_memory_is_that_of_the_fresh_process():
-    ballast = np.ones(300_000_000, np.uint8)
-    assert 2000 * 1024 * 4 < selection("IDDS", 2000).peak_bytes < ballast.nbytes
+    head, rule, line = table([row.cells(100e9)])
+    assert line == "| work | 2.00 s | 5.00 s (1024) | 2.50x | 3.00 s (512) | 1.50x | 25% |"
+    assert head.count("|") == rule.count("|") == line.count("|")

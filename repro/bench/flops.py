@@ -1,15 +1,25 @@
-"""The operations that a piece of work needs: two for each multiply-add of a textbook T5, with no padding."""
+"""The share of peak FLOP/s: the operations that work needs, and the rate that no engine can exceed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+import torch
+from torch import Tensor
+from torch.nn import functional
+
 from data_prep.tasks import Prompt
+from repro.bench.measuring import timed
+from repro.models.fast.kernels import keep_freed_memory, product
+from repro.models.learner import Precision
 from repro.models.tokens import Codec
 
 
 @dataclass(frozen=True)
 class Operations:
+    """What a piece of work needs: two for each multiply-add of a textbook T5, with no padding."""
+
     config: Any
     codec: Codec
 
@@ -40,3 +50,16 @@ class Operations:
         config = self.config
         feed_forward = (3 if config.is_gated_act else 2) * config.d_model * config.d_ff
         return config.d_model, config.num_heads * config.d_kv, feed_forward
+
+
+def product_rate(device: str, precision: Precision) -> float:
+    """FLOP/s: the best of 30 tries with each of the two routines that the engines use."""
+    size, dtype = 1536 if device == "cpu" else 8192, torch.bfloat16 if precision == "bf16" else torch.float32
+    matrix = torch.randn(size, size, generator=torch.Generator().manual_seed(0)).to(device, dtype)
+    keep_freed_memory()
+
+    def square(multiply: Callable[[Tensor, Tensor], Tensor]) -> None:
+        multiply(matrix, matrix)[0, 0].item()  # reading a result waits for a GPU
+
+    seconds = [timed(partial(square, multiply)).seconds for multiply in (product, functional.linear) * 30]
+    return 2 * size**3 / min(seconds)

@@ -8,17 +8,40 @@ from statistics import median
 from typing import Any
 
 from data_prep.tasks import Prompt
-from repro.bench.baselines import CTranslate2, PlainTransformers, is_out_of_memory
+from repro.bench.baselines import CTranslate2, PlainTransformers, Tuned, best_batch
+from repro.bench.flops import Operations
 from repro.bench.inputs import Inputs
-from repro.bench.operations import Operations
-from repro.bench.report import Comparison
-from repro.bench.timing import Tuned, best_batch, timed
-from repro.errors import ModelError
+from repro.bench.measuring import Cells, Timing, share_of_peak, timed
 from repro.models.fast.learner import FastLearner
+from repro.models.out_of_memory import MemoryExhaustedError
 
 PASSES = 10
 RUNS = 3
 Scorer = Callable[[Sequence[Sequence[str]]], object]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    work: str
+    seconds: float  # the fast engine's
+    operations: float
+    baseline: Tuned
+    ctranslate2: Tuned | None = None
+
+    def cells(self, peak_flops: float) -> Cells:
+        return {
+            "work": self.work,
+            "fast": f"{self.seconds:.2f} s",
+            **self._against(self.baseline, "plain Transformers (batch)", "ratio"),
+            **self._against(self.ctranslate2, "CTranslate2 (batch)", "its ratio"),
+            **share_of_peak(self.operations, self.seconds, peak_flops),
+        }
+
+    def _against(self, baseline: Tuned | None, time: str, ratio: str) -> Cells:
+        if baseline is None:
+            return {time: "", ratio: ""}
+        batch = f" ({baseline.batch_tokens})" if baseline.batch_tokens else ""
+        return {time: f"{baseline.seconds:.2f} s{batch}", ratio: f"{baseline.seconds / self.seconds:.2f}x"}
 
 
 @dataclass(frozen=True)
@@ -58,7 +81,7 @@ class Race:
 
         def step_seconds(engine: FastLearner | PlainTransformers) -> float:
             label = f"training, {type(engine).__name__}"
-            seconds, _ = timed(label, lambda: engine.fit(inputs.prompts, inputs.targets, seed=0))
+            seconds = timed(lambda: engine.fit(inputs.prompts, inputs.targets, seed=0), label).seconds
             engine.fit([], [], seed=0)
             return seconds / steps
 
@@ -74,15 +97,15 @@ class Race:
         self, row: str, prompts: Sequence[Prompt], work: Callable[[Any], Any]
     ) -> tuple[float, Any, Tuned]:
         """The engines take turns, so that other load on the machine slows both."""
-        ours: list[tuple[float, Any]] = []
+        ours: list[Timing[Any]] = []
 
         def our_turn() -> None:
             if len(ours) < RUNS:
-                ours.append(timed(f"{row}, fast", lambda: work(self.fast)))
+                ours.append(timed(lambda: work(self.fast), f"{row}, fast"))
 
         baseline = self._tune(row, self.baseline, prompts, work, our_turn)
         self.best_batches[row] = self.baseline.batch_tokens
-        return median(seconds for seconds, _ in ours), ours[0][1], baseline
+        return median(timing.seconds for timing in ours), ours[0].result, baseline
 
     def _tune(
         self,
@@ -97,11 +120,9 @@ class Race:
             engine.batch_tokens = batch_tokens
             label = f"{row}, {type(engine).__name__} at {batch_tokens} tokens"
             try:
-                return timed(label, lambda: work(engine))[0]
-            except ModelError as error:
-                if is_out_of_memory(error):
-                    return math.inf
-                raise
+                return timed(lambda: work(engine), label).seconds
+            except MemoryExhaustedError:
+                return math.inf
 
         lengths = [len(ids) for ids in self.fast.codec.encode_prompts(prompts)]
         tuned = best_batch(seconds_at, engine.batch_tokens, min(lengths), len(lengths) * max(lengths))
