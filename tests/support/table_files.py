@@ -5,9 +5,16 @@ import json
 
 import openpyxl
 
+from data_prep.corpora.rows import Tally
+from data_prep.tables.examples import read_table_examples
 from data_prep.tasks import TASKS
 
 SUMMARY, QUESTIONS = TASKS["summarization"], TASKS["question_generation"]
+
+
+def examples_in(source, task=SUMMARY, **columns):
+    """What a new study reads from a table, before it is split."""
+    return read_table_examples(source, task, columns, alphabetical=False, tally=Tally())
 
 
 def save(path, rows):

@@ -9,17 +9,12 @@ import pytest
 from data_prep.errors import DataError
 from data_prep.examples import Example, write_examples
 from data_prep.tables import table
-from data_prep.tables.examples import read_table_examples
 from data_prep.tables.locations import HubTable
-from tests.support.table_files import QUESTIONS, SUMMARY, save
+from tests.support.table_files import QUESTIONS, examples_in, save
 
 ROWS = [["id", "input", "target"], ["007", 'Zoë said "no",\nthen; left', "NA"], ["1e5", "1/2", "null"]]
 EXAMPLES = [Example("007", 'Zoë said "no",\nthen; left', ("NA",)), Example("1e5", "1/2", ("null",))]
 PLAIN = [Example("1", "a b", ("x",)), Example("2", "c", ("y",))]
-
-
-def read(path, task=SUMMARY, **columns):
-    return read_table_examples(path, task, columns)
 
 
 @pytest.fixture
@@ -45,7 +40,7 @@ def repacked(path, old, new):
 
 @pytest.mark.parametrize("suffix", ["csv", "tsv", "xlsx", "json", "jsonl", "parquet"])
 def test_every_format_gives_the_same_text(tmp_path, suffix):
-    assert read(save(tmp_path / f"t.{suffix}", ROWS)) == EXAMPLES
+    assert examples_in(save(tmp_path / f"t.{suffix}", ROWS)) == EXAMPLES
 
 
 @pytest.mark.parametrize(
@@ -67,7 +62,7 @@ def test_every_format_gives_the_same_text(tmp_path, suffix):
     ],
 )
 def test_files_as_people_save_them(typed, name, content):
-    assert read(typed(name, content)) == PLAIN
+    assert examples_in(typed(name, content)) == PLAIN
 
 
 @pytest.mark.parametrize(
@@ -105,35 +100,37 @@ def test_files_as_people_save_them(typed, name, content):
 )
 def test_what_is_ambiguous_is_named(typed, name, content, message):
     with pytest.raises(DataError, match=message):
-        read(typed(name, content))
+        examples_in(typed(name, content))
 
 
 def test_a_missing_file(tmp_path):
     with pytest.raises(DataError, match=r"t\.csv cannot be read: No such file"):
-        read(tmp_path / "t.csv")
+        examples_in(tmp_path / "t.csv")
 
 
 def test_stray_quotes_swallow_no_rows_silently(typed, caplog):
     content = 'input\ttarget\n"a\tx\nb\ty\nc 5"\tz\n'
-    assert [e.input for e in read(typed("t.tsv", content))] == ['"a', "b", 'c 5"']
-    read(typed("t.csv", 'input,target\n"Well, a\nor, b\nor c",x\n"1,700\nor, c",y\n'))
+    assert [e.input for e in examples_in(typed("t.tsv", content))] == ['"a', "b", 'c 5"']
+    examples_in(typed("t.csv", 'input,target\n"Well, a\nor, b\nor c",x\n"1,700\nor, c",y\n'))
     assert not caplog.text
-    read(typed("t.csv", 'input,target\n"Well, a,x\nc 5",z\n'))
+    examples_in(typed("t.csv", 'input,target\n"Well, a,x\nc 5",z\n'))
     assert "line 2: the lines of a quoted cell look like rows" in caplog.text
 
 
 def test_line_breaks_in_cells(typed):
-    assert read(typed("t.csv", 'input,target\r\n"a\r\n\r\nb\u2028c",x\r\n'))[0].input == "a\n\nb\u2028c"
+    assert (
+        examples_in(typed("t.csv", 'input,target\r\n"a\r\n\r\nb\u2028c",x\r\n'))[0].input == "a\n\nb\u2028c"
+    )
 
 
 def test_half_an_emoji_can_be_stored(typed):
-    assert read(typed("t.jsonl", r'{"input":"a\ud83d","target":"x"}'))[0].input == "a\ufffd"
+    assert examples_in(typed("t.jsonl", r'{"input":"a\ud83d","target":"x"}'))[0].input == "a\ufffd"
 
 
 def test_renamed_columns_and_several_references(tmp_path):
     rows = [["Ticket Text", "input", "ref_1", "Ref 2"], ["a", "no", "x", ["y", "z"]], ["b", "no", "", "[1]"]]
     path = save(tmp_path / "t.jsonl", rows)
-    examples = read(path, input="ticket text", target=["ref 1", "ref 2"])
+    examples = examples_in(path, input="ticket text", target=["ref 1", "ref 2"])
     assert [(e.input, e.references) for e in examples] == [("a", ("x", "y", "z")), ("b", ("[1]",))]
     for columns, message in [
         ({"target": ["ref 1", "ref 3"]}, "no column 'ref 3'"),
@@ -142,19 +139,21 @@ def test_renamed_columns_and_several_references(tmp_path):
         ({"input": ["a", "b"]}, "must name one column"),
     ]:
         with pytest.raises(DataError, match=message):
-            read(path, **columns)
+            examples_in(path, **columns)
 
 
 def test_prepared_examples_read_back(tmp_path):
     examples = [Example("q", "Rome, or Rome", ("Where?", "Which city?"), "Rome", 9)]
     write_examples(tmp_path / "t.jsonl", examples)
-    assert read(tmp_path / "t.jsonl", QUESTIONS) == examples
+    assert examples_in(tmp_path / "t.jsonl", QUESTIONS) == examples
 
 
 def test_nested_answers_keep_their_place_in_a_tidied_context(tmp_path):
     answers = {"text": ["Rome"], "answer_start": [8]}
     path = save(tmp_path / "t.parquet", [["context", "answers", "q"], ["  Rome\r\nRome", answers, "Where?"]])
-    [example] = read(path, QUESTIONS, answer="answers.text", answer_start="answers.answer_start", target="q")
+    [example] = examples_in(
+        path, QUESTIONS, answer="answers.text", answer_start="answers.answer_start", target="q"
+    )
     assert (example.input, example.answer, example.answer_start) == ("Rome\nRome", "Rome", 5)
 
 
@@ -162,15 +161,17 @@ def test_a_position_picks_one_of_several_answers(tmp_path):
     answers = {"text": ["Rome", "in Rome"], "answer_start": [9, 6]}
     path = save(tmp_path / "t.jsonl", [["context", "answers", "q"], ["Rome, in Rome", answers, "Where?"]])
     with pytest.raises(DataError, match=r"'answers\.text\.0' takes the first"):
-        read(path, QUESTIONS, answer="answers.text", target="q")
-    [first] = read(path, QUESTIONS, answer="answers.text.0", answer_start="answers.answer_start", target="q")
+        examples_in(path, QUESTIONS, answer="answers.text", target="q")
+    [first] = examples_in(
+        path, QUESTIONS, answer="answers.text.0", answer_start="answers.answer_start", target="q"
+    )
     assert (first.answer, first.answer_start) == ("Rome", 9)
 
 
 def test_generated_ids_and_repeated_inputs_ignore_the_order(tmp_path):
     rows = [["a", "y"], ["b", "z"], ["a", "x"], ["a", "y"]]
-    first = read(save(tmp_path / "1.csv", [["input", "target"], *rows]))
-    second = read(save(tmp_path / "2.xlsx", [["input", "target"], *sorted(rows)[::-1]]))
+    first = examples_in(save(tmp_path / "1.csv", [["input", "target"], *rows]))
+    second = examples_in(save(tmp_path / "2.xlsx", [["input", "target"], *sorted(rows)[::-1]]))
     assert first == second[::-1]
     assert [e.references for e in first] == [("y", "x"), ("z",)]
     assert all(re.fullmatch("row-[0-9a-f]{16}", e.id) for e in first)
@@ -197,12 +198,12 @@ def test_worksheet_values_read_as_they_look(tmp_path):
         sheet.cell(y, 2, value).number_format = number_format
         sheet.cell(y, 3, "x")
     book.save(tmp_path / "t.xlsx")
-    assert [e.input for e in read(tmp_path / "t.xlsx")] == [text for *_, text in cases]
+    assert [e.input for e in examples_in(tmp_path / "t.xlsx")] == [text for *_, text in cases]
 
     book.copy_worksheet(sheet)
     book.save(tmp_path / "t.xlsx")
     with pytest.raises(DataError, match="both have the columns"):
-        read(tmp_path / "t.xlsx")
+        examples_in(tmp_path / "t.xlsx")
 
 
 def test_formulas_give_their_stored_result(tmp_path):
@@ -212,15 +213,15 @@ def test_formulas_give_their_stored_result(tmp_path):
             path, rb'<c r="B2">.*?</c>', b'<c r="B2" t="%s"><f>A2</f><v>%s</v></c>' % (kind, result)
         )
 
-    assert read(computed(b"str", b"a"))[0].references == ("a",)
+    assert examples_in(computed(b"str", b"a"))[0].references == ("a",)
     with pytest.raises(DataError, match="row 2: 'target' is empty"):
-        read(computed(b"str", b""))
+        examples_in(computed(b"str", b""))
     with pytest.raises(DataError, match="row 2: 'target' is the formula error #REF!"):
-        read(computed(b"e", b"#REF!"))
+        examples_in(computed(b"e", b"#REF!"))
 
 
 def test_a_worksheet_that_understates_its_size(tmp_path):
-    assert read(repacked(save(tmp_path / "t.xlsx", ROWS), b'ref="A1:C3"', b'ref="A1:C2"')) == EXAMPLES
+    assert examples_in(repacked(save(tmp_path / "t.xlsx", ROWS), b'ref="A1:C3"', b'ref="A1:C2"')) == EXAMPLES
 
 
 def test_parquet_values(tmp_path):
@@ -228,15 +229,15 @@ def test_parquet_values(tmp_path):
 
     columns = {"id": [7.0], "input": pyarrow.array([0.1], "float32"), "target": [datetime(2024, 3, 1)]}
     pyarrow.parquet.write_table(pyarrow.table(columns), tmp_path / "t.parquet")
-    assert read(tmp_path / "t.parquet") == [Example("7", "0.1", ("2024-03-01",))]
+    assert examples_in(tmp_path / "t.parquet") == [Example("7", "0.1", ("2024-03-01",))]
 
 
 @pytest.mark.parametrize("suffix", ["csv", "tsv", "jsonl"])
 def test_the_cell_limit(tmp_path, suffix):
     before, text = csv.field_size_limit(), "a" * table.MAX_CELL_CHARACTERS
-    assert read(save(tmp_path / f"t.{suffix}", [["input", "target"], [text, "x"]]))[0].input == text
+    assert examples_in(save(tmp_path / f"t.{suffix}", [["input", "target"], [text, "x"]]))[0].input == text
     with pytest.raises(DataError, match=r"line \d: .*over the limit of 1,000,000 characters"):
-        read(save(tmp_path / f"t.{suffix}", [["input", "target"], [text + "a", "x"]]))
+        examples_in(save(tmp_path / f"t.{suffix}", [["input", "target"], [text + "a", "x"]]))
     assert csv.field_size_limit() == before
 
 
@@ -244,7 +245,7 @@ def test_the_file_limit(tmp_path):
     with (tmp_path / "t.csv").open("wb") as file:
         file.truncate(table.MAX_BYTES + 1)
     with pytest.raises(DataError, match="is over the limit of 1 GB"):
-        read(tmp_path / "t.csv")
+        examples_in(tmp_path / "t.csv")
 
 
 @pytest.mark.parametrize("suffix", ["xlsx", "parquet"])
@@ -252,7 +253,7 @@ def test_a_small_file_that_unpacks_past_the_limit(tmp_path, monkeypatch, suffix)
     monkeypatch.setattr(table, "MAX_BYTES", 100_000)
     path = save(tmp_path / f"t.{suffix}", [["input", "target"], *[["a" * 30_000, "x"]] * 10])
     with pytest.raises(DataError, match="unpacks to over the limit"):
-        read(path)
+        examples_in(path)
 
 
 @pytest.mark.slow
@@ -264,8 +265,8 @@ def test_a_dataset_folder_through_datasets(tmp_path, monkeypatch, capfd):
     folder = tmp_path / "tickets"
     folder.mkdir()
     save(folder / "train.parquet", ROWS)
-    assert read(HubTable(hub=str(folder))) == EXAMPLES
-    assert read(HubTable(hub=str(folder), split="train[1:]")) == EXAMPLES[1:]
+    assert examples_in(HubTable(hub=str(folder))) == EXAMPLES
+    assert examples_in(HubTable(hub=str(folder), split="train[1:]")) == EXAMPLES[1:]
     with pytest.raises(DataError, match=r"tickets \(test\) cannot be loaded: Unknown split"):
-        read(HubTable(hub=str(folder), split="test"))
+        examples_in(HubTable(hub=str(folder), split="test"))
     assert capfd.readouterr() == ("", "")

@@ -12,11 +12,10 @@ import pytest
 
 from data_prep.errors import DataError
 from data_prep.tables import table
-from data_prep.tables.examples import read_table_examples
 from data_prep.tables.locations import ParallelFiles
 from data_prep.tables.reading import read_table, stream_table
 from data_prep.tasks import make_task
-from tests.support.table_files import QUESTIONS, SUMMARY, save
+from tests.support.table_files import QUESTIONS, examples_in, save
 from tests.support.upstream import lines, zipped
 
 TICKETS = {
@@ -40,8 +39,8 @@ AS_SAVED = {
 as_saved = pytest.mark.parametrize("saved", AS_SAVED.values(), ids=AS_SAVED)
 
 
-def read(source, task=SUMMARY, **columns):
-    return {example.input: example.references for example in read_table_examples(source, task, columns)}
+def read(source):
+    return {example.input: example.references for example in examples_in(source)}
 
 
 def turns(*pairs, role="role", content="content"):
@@ -123,7 +122,7 @@ def test_squad_answers_need_no_dotted_name(tmp_path):
     path = save(
         tmp_path / "t.jsonl", [["context", "answers", "q"], ["In Rome", {"text": ["Rome"]}, "Where?"]]
     )
-    [example] = read_table_examples(path, QUESTIONS, {"answer": "answers", "target": "q"})
+    [example] = examples_in(path, QUESTIONS, answer="answers", target="q")
     assert example.answer == "Rome"
 
 
@@ -149,7 +148,7 @@ def test_a_longer_chat_keeps_its_earlier_turns(write, name):
     parts = [{"type": "text", "text": "c"}]
     chat = turns(("system", "s"), ("user", "a"), ("assistant", "b"), ("user", parts), ("assistant", "d"))
     task = make_task("chat", prompt="{system}\n{input}")
-    [example] = read_table_examples(write(name, json.dumps({"messages": chat})), task, {})
+    [example] = examples_in(write(name, json.dumps({"messages": chat})), task)
     assert (task.prompt(example).text, example.references) == ("s\nuser: a\nassistant: b\nuser: c", ("d",))
 
 
@@ -163,7 +162,7 @@ def test_a_chat_in_two_columns_or_beside_a_target(write):
 @pytest.mark.parametrize("count", [1, 2, 6])
 def test_an_object_keyed_by_id(write, saved, count):
     rows = {f"k{n}": {"Input": text, "Target": title} for n, (text, title) in enumerate(ROWS[1 : count + 1])}
-    examples = read_table_examples(write("keyed.JSON", saved(json.dumps(rows, indent=1))), SUMMARY, {})
+    examples = examples_in(write("keyed.JSON", saved(json.dumps(rows, indent=1))))
     assert {e.id: {"Input": e.input, "Target": e.references[0]} for e in examples} == rows
 
 
@@ -225,8 +224,8 @@ def test_a_small_file_with_other_columns_is_not_lost_among_many_rows(tmp_path):
 def test_files_that_each_number_their_rows_from_one(tmp_path):
     first = save(tmp_path / "a.csv", [["id", "input", "target"], [1, "a", "x"], [2, "b", "y"]])
     second = save(tmp_path / "b.csv", [["id", "input", "target"], [1, "c", "z"], [2, "b", "w"]])
-    examples = read_table_examples((first, second), SUMMARY, {})
-    assert set(examples) == set(read_table_examples((second, first), SUMMARY, {}))
+    examples = examples_in((first, second))
+    assert set(examples) == set(examples_in((second, first)))
     assert [(e.id[:2], e.input, {*e.references}) for e in examples] == [
         ("1#", "a", {"x"}),
         ("2", "b", {"y", "w"}),
