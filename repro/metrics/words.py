@@ -57,7 +57,7 @@ def choose_splitting(texts: Iterable[str], language: str | None) -> str:
     return "intl" if foreign > sum(len(regex.findall(_COMMON_ENGLISH, text)) for text in lowered) else ENGLISH
 
 
-def splitting_of(examples: Iterable[Example], language: str | None = None) -> str:
+def splitting_of(examples: Iterable[Example], language: str | None) -> str:
     """The splitting for the examples' references, or for their inputs while none is labeled."""
     examples = list(examples)
     references = [reference for example in examples for reference in example.references]
@@ -90,7 +90,7 @@ def plain_words(text: str, splitting: str) -> list[str]:
     return regex.findall(pattern, unicodedata.normalize("NFKC", text).casefold())
 
 
-def count_words(text: str, splitting: str = ENGLISH) -> int:
+def count_words(text: str, splitting: str) -> int:
     """Words are separated by spaces, except in scripts such as Chinese, where each character counts."""
     return len(plain_words(text, splitting) if splitting in ("zh", "char") else text.split())
 

@@ -55,11 +55,11 @@ def fetch_checkpoint(name: str, revision: str | None = None) -> Checkpoint:
     return Checkpoint(name, folder.name, folder)
 
 
-def is_cached(name: str, revision: str | None = None) -> bool:
+def is_cached(name: str, revision: str | None) -> bool:
     return Path(name).is_dir() or _cached_snapshot(name, revision or PINNED_REVISIONS.get(name)) is not None
 
 
-def weight_bytes(name: str, revision: str | None = None) -> int:
+def weight_bytes(name: str, revision: str | None) -> int:
     """The size of a model's weights, without downloading them."""
     from huggingface_hub import get_hf_file_metadata, hf_hub_url, list_repo_files
 

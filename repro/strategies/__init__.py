@@ -46,14 +46,12 @@ BUILT_IN = tuple(REGISTRY)
 STRATEGIES: dict[str, Strategy] = {name: entry.function for name, entry in REGISTRY.items() if name != ORACLE}
 
 
-def find_strategy(
-    name: str | Callable[..., Any], folder: Path, parameters: Mapping[str, Any] | None = None
-) -> Strategy:
+def find_strategy(name: str | Callable[..., Any], folder: Path, parameters: Mapping[str, Any]) -> Strategy:
     """A built-in strategy, `file.py:function`, `module:function` or a function, with its parameters bound."""
     if callable(name):
-        return _bind_parameters(name, getattr(name, "__name__", type(name).__name__), parameters or {})
+        return _bind_parameters(name, getattr(name, "__name__", type(name).__name__), parameters)
     if name not in REGISTRY:
-        return _bind_parameters(load_function(name, folder, STRATEGY), name, parameters or {})
+        return _bind_parameters(load_function(name, folder, STRATEGY), name, parameters)
     function = REGISTRY[name].function
     if not parameters:
         return function

@@ -62,7 +62,7 @@ def test_a_strategy_that_cannot_be_loaded_is_named_with_the_cause(tmp_path, sour
     if source:
         (tmp_path / "mine.py").write_text(source)
     with pytest.raises(StrategyError, match=f"the strategy mine.py:pick cannot be loaded .*{cause}"):
-        find_strategy("mine.py:pick", tmp_path)
+        find_strategy("mine.py:pick", tmp_path, {})
 
 
 PARTIAL = "from functools import partial\nimport numpy as np\ndef f(state, n, k): return k\n"

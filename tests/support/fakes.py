@@ -1,10 +1,13 @@
 """A learner made of arrays, for tests of everything that stands above the engines."""
 
+from pathlib import Path
+
 import numpy as np
 
 from data_prep.tasks import Prompt
 from repro.models.learner import Output
 from repro.strategies.state import PoolState
+from repro.strategies.variants import Variant
 
 
 class ArrayLearner:
@@ -44,6 +47,11 @@ class ArrayLearner:
 
 def state_of(learner, size, labeled=(), seed=0, **settings):
     return PoolState(learner, [Prompt("", str(row), "") for row in range(size)], labeled, seed, **settings)
+
+
+def built_in(name, **parameters):
+    """A built-in strategy, loaded as a study loads it."""
+    return Variant(name=name, parameters=parameters).load(Path.cwd())
 
 
 def _rows(prompts):

@@ -76,7 +76,7 @@ def test_a_perfect_a_near_and_an_unrelated_output_are_told_apart(
     name, best, splitting, reference, near, unrelated
 ):
     examples = [Example("1", "x", (reference,))]
-    assert splitting_of(examples) == splitting
+    assert splitting_of(examples, None) == splitting
     metric, outputs = make_metric(name, "cpu", splitting=splitting), (reference, near, unrelated)
     corpus = [metric.corpus([output], examples) for output in outputs]
     for scores in ([score.value for score in corpus], metric.each(outputs, examples * 3)):
@@ -165,8 +165,8 @@ def test_the_splitting_follows_most_of_the_text(texts, splitting):
 
 def test_the_references_decide_and_the_inputs_only_while_there_are_none():
     chinese = TEXTS["Chinese"][1]
-    assert splitting_of([Example("1", chinese, (ENGLISH[0],)), Example("2", chinese, ())]) == "13a"
-    assert splitting_of([Example("2", chinese, ())]) == "zh"
+    assert splitting_of([Example("1", chinese, (ENGLISH[0],)), Example("2", chinese, ())], None) == "13a"
+    assert splitting_of([Example("2", chinese, ())], None) == "zh"
 
 
 def test_a_large_pool_is_sampled_from_end_to_end():

@@ -16,10 +16,11 @@ from repro.models.learner import EngineSettings, Training
 from repro.models.pretrained import quiet_transformers
 from repro.models.reference import ReferenceLearner
 from repro.seeds import Seeds
-from repro.strategies import BUILT_IN, ORACLE, find_strategy
+from repro.strategies import BUILT_IN, ORACLE
 from repro.strategies.informativeness import oracle_for
 from repro.strategies.state import StrategySettings
 from tests.support.architectures import ARCHITECTURES, global_states
+from tests.support.fakes import built_in
 from tests.support.tiny_models import sentences
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
@@ -136,7 +137,7 @@ def test_every_strategy_takes_a_round_and_leaves_the_global_generators_alone(lea
         learner, metric, TASK, pool, [LONG], Seeds(0, "", 1), StrategySettings(mc_passes=2)
     )
     for name in BUILT_IN:
-        strategy = oracle_for(pool, metric) if name == ORACLE else find_strategy(name, tmp_path)
+        strategy = oracle_for(pool, metric) if name == ORACLE else built_in(name)
         (second,) = experiment.rounds(strategy, [1, 2], done=[["long"]])
         assert len(set(second.picks) - {"long"}) == 2, name
     assert global_states() == before

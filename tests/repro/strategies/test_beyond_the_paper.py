@@ -9,10 +9,10 @@ from scipy.spatial.distance import cdist, cosine
 from data_prep.examples import Example
 from data_prep.tasks import make_task
 from repro.metrics.words import ENGLISH
-from repro.strategies import BUILT_IN, PAPER_STRATEGIES, beyond_the_paper, find_strategy, reads_of, work
+from repro.strategies import BUILT_IN, PAPER_STRATEGIES, beyond_the_paper, reads_of, work
 from repro.strategies.bleu_variance import bleu_variances
 from repro.strategies.state import PoolState, choose
-from tests.support.fakes import ArrayLearner, state_of
+from tests.support.fakes import ArrayLearner, built_in, state_of
 
 ADDED = [name for name in BUILT_IN if name not in PAPER_STRATEGIES]
 
@@ -34,7 +34,7 @@ class Case:
 
     def run(self, name, n, seed=0, **parameters):
         state = state_of(self.learner, self.size, self.labeled, seed, memory=self.memory)
-        return choose(find_strategy(name, None, parameters), state, n)
+        return choose(built_in(name, **parameters), state, n)
 
 
 def test_random_again_is_uniform_and_independent_of_random():
@@ -51,7 +51,7 @@ def test_longest_counts_the_characters_of_all_columns():
     task = make_task(prompt="{title}{input}")
     rows = (("", "a b c"), ("很" * 4, "很" * 4), ("", "x" * 50), ("", "abcde"))
     pool = [task.prompt(Example("", text, (), extras=(("title", title),))) for title, text in rows]
-    assert choose(find_strategy("longest", None), PoolState(None, pool, [2], 0), 3) == ([1, 0, 3], [8, 5, 5])
+    assert choose(built_in("longest"), PoolState(None, pool, [2], 0), 3) == ([1, 0, 3], [8, 5, 5])
 
 
 def coverage_by_definition(case, n, weights, gamma=1.0, candidates=None):
@@ -93,7 +93,7 @@ def test_from_fewer_candidates_the_gains_are_still_those_of_the_whole_pool():
 def test_facility_location_takes_each_distinct_row_before_any_copy():
     distinct = np.random.default_rng(0).normal(size=(7, 67)).astype(np.float32)
     state = state_of(ArrayLearner(np.tile(distinct, (90, 1))), 630)
-    picks, _ = choose(find_strategy("facility_location", None), state, 12)
+    picks, _ = choose(built_in("facility_location"), state, 12)
     assert (sorted(picks[:7]), picks[7:]) == ([*range(7)], [*range(7, 12)])
 
 

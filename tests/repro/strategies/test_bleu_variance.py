@@ -8,10 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from repro.metrics.words import ENGLISH
-from repro.strategies import find_strategy
 from repro.strategies.bleu_variance import bleu_variances, leading_variances, pair_sum
 from repro.strategies.state import StrategySettings, choose
-from tests.support.fakes import state_of
+from tests.support.fakes import built_in, state_of
 
 TEXT = st.lists(
     st.sampled_from(["a", "b", "c", "A", "a,", "3.5", "-", "&amp;", "é", "\n", " "]), max_size=9
@@ -23,9 +22,8 @@ TEXT = st.lists(
 def test_bleu_variance_equals_its_definition_with_sacrebleu(texts):
     texts = [*texts, texts[0]]
     bleus = [100 if a == b else sacrebleu.sentence_bleu(a, [b]).score for a, b in permutations(texts, 2)]
-    assert bleu_variances([texts], ENGLISH) == pytest.approx(
-        [np.mean((1 - np.array(bleus) / 100) ** 2)], abs=1e-9
-    )
+    expected = np.mean((1 - np.array(bleus) / 100) ** 2)
+    assert bleu_variances([texts], ENGLISH) == pytest.approx([expected], abs=1e-9)
 
 
 def test_bleu_variance_runs_from_agreement_to_disagreement():
@@ -65,7 +63,7 @@ def noisy_samples(seed, count, passes):
 
 def picks_of(learner, n, labeled=(), seed=0, settings=StrategySettings(), **parameters):  # noqa: B008
     state = state_of(learner, len(learner.samples), labeled, seed, settings=settings)
-    return choose(find_strategy("mc_dropout", None, parameters), state, n)
+    return choose(built_in("mc_dropout", **parameters), state, n)
 
 
 @pytest.mark.parametrize(("seed", "passes", "n"), [(0, 10, 1), (1, 10, 3), (2, 5, 2), (3, 3, 2), (4, 2, 1)])
@@ -109,7 +107,7 @@ def test_each_call_has_its_own_seed_which_follows_from_the_rounds():
 
 def test_a_small_pool_is_sampled_in_one_call_with_the_rounds_seed():
     learner = FixedSamples(noisy_samples(0, 49, 10))
-    choose(find_strategy("mc_dropout", None), state_of(learner, 49, seed=7), 2)
+    choose(built_in("mc_dropout"), state_of(learner, 49, seed=7), 2)
     assert learner.seeds == [7]
 
 

@@ -5,7 +5,7 @@ from repro.errors import StrategyError
 from repro.strategies import BUILT_IN, PAPER_STRATEGIES, find_strategy, settings_of
 from repro.strategies.state import StrategySettings, choose
 from repro.study import Study, load_study
-from tests.support.fakes import ArrayLearner, state_of
+from tests.support.fakes import ArrayLearner, built_in, state_of
 
 
 def from_row(state, n, start, step=1):
@@ -24,7 +24,7 @@ def test_a_parameter_overrides_the_study_key_of_its_name():
     def picks(settings, **parameters):
         learner = ArrayLearner(np.array([[1], [2], [3], [9]], np.float32))
         state = state_of(learner, 4, [3], settings=settings)
-        return choose(find_strategy("idds", None, parameters), state, 2)
+        return choose(built_in("idds", **parameters), state, 2)
 
     assert picks(StrategySettings(), idds_weight=0) == picks(StrategySettings(idds_weight=0))
     assert picks(StrategySettings(), idds_weight=0) != picks(StrategySettings())
@@ -66,7 +66,7 @@ def test_records_are_bound_to_just_the_study_keys_that_a_strategy_reads(name):
             return super().__getattribute__(key)
 
     learner = ArrayLearner(np.eye(4, dtype=np.float32), [1] * 4, [["a", "b"]] * 4, np.zeros(4))
-    choose(find_strategy(name, None), state_of(learner, 4, [0], settings=Watched()), 2)
+    choose(built_in(name), state_of(learner, 4, [0], settings=Watched()), 2)
     assert {key for key in read if key[0] != "_"} - {"splitting"} == settings_of(name)
 
 

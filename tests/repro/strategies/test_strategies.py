@@ -7,10 +7,10 @@ from examples.typical import typical
 from repro.errors import PoolExhaustedError, StrategyError
 from repro.first_batch import diversity, outlier_score, relative_performance
 from repro.metrics import make_metric
-from repro.strategies import BUILT_IN, ORACLE, find_strategy
+from repro.strategies import BUILT_IN, ORACLE
 from repro.strategies.informativeness import oracle_for
 from repro.strategies.state import Picks, StrategySettings, choose
-from tests.support.fakes import ArrayLearner, state_of
+from tests.support.fakes import ArrayLearner, built_in, state_of
 
 
 def random_case(seed):
@@ -24,7 +24,7 @@ def random_case(seed):
 @pytest.mark.parametrize("seed", range(12))
 def test_coreset_equals_brute_force(seed):
     points, labeled, state = random_case(seed)
-    picks, scores = choose(find_strategy("coreset", None), state, 6)
+    picks, scores = choose(built_in("coreset"), state, 6)
     assert (scores[0] is None) == (not labeled)
     for rank in range(0 if labeled else 1, 6):
         nearest = cdist(points, points[labeled + picks[:rank]]).min(axis=1)
@@ -33,10 +33,7 @@ def test_coreset_equals_brute_force(seed):
 
 def test_coreset_starts_at_a_seeded_random_example():
     learner = ArrayLearner(np.eye(50, dtype=np.float32))
-    starts = [
-        choose(find_strategy("coreset", None), state_of(learner, 50, seed=seed), 1)[0][0]
-        for seed in (0, 0, 1, 2)
-    ]
+    starts = [choose(built_in("coreset"), state_of(learner, 50, seed=seed), 1)[0][0] for seed in (0, 0, 1, 2)]
     assert starts[0] == starts[1]
     assert len(set(starts)) == 3
 
@@ -44,7 +41,7 @@ def test_coreset_starts_at_a_seeded_random_example():
 @pytest.mark.parametrize("seed", range(12))
 def test_idds_equals_brute_force(seed):
     points, labeled, state = random_case(seed)
-    picks, scores = choose(find_strategy("idds", None), state, 6)
+    picks, scores = choose(built_in("idds"), state, 6)
     products = points.astype(float) @ points.T
     for rank in range(6):
         known = labeled + picks[:rank]
@@ -62,12 +59,12 @@ def test_idds_equals_brute_force(seed):
 
 def test_mte_takes_the_highest_entropies_among_the_unlabeled():
     state = state_of(ArrayLearner(entropies=[1, 9, 3, 5, 5]), 5, labeled=[1])
-    assert choose(find_strategy("mte", None), state, 3) == ([3, 4, 2], [5, 5, 3])
+    assert choose(built_in("mte"), state, 3) == ([3, 4, 2], [5, 5, 3])
 
 
 def test_mc_dropout_takes_the_most_disagreement():
     samples = [["a", "a", "a"], ["a", "b", "c"], ["a", "a", "b"]]
-    assert choose(find_strategy("mc_dropout", None), state_of(ArrayLearner(samples=samples), 3), 2) == (
+    assert choose(built_in("mc_dropout"), state_of(ArrayLearner(samples=samples), 3), 2) == (
         [1, 2],
         [1, 4 / 6],
     )
@@ -75,7 +72,7 @@ def test_mc_dropout_takes_the_most_disagreement():
 
 def test_mc_dropout_can_keep_to_random_candidates():
     learner, settings = ArrayLearner(samples=[["a", "a"]] * 100), StrategySettings(mc_candidates=5)
-    picks, scores = choose(find_strategy("mc_dropout", None), state_of(learner, 100, settings=settings), 5)
+    picks, scores = choose(built_in("mc_dropout"), state_of(learner, 100, settings=settings), 5)
     assert scores == [0] * 5
     assert picks == sorted(picks) != list(range(5))
 
@@ -88,16 +85,12 @@ def test_oracle_takes_the_worst_outputs():
 
 
 def test_random_is_uniform():
-    picks = [
-        choose(find_strategy("random", None), state_of(None, 5, [2], seed), 2)[0] for seed in range(1000)
-    ]
+    picks = [choose(built_in("random"), state_of(None, 5, [2], seed), 2)[0] for seed in range(1000)]
     assert np.bincount(np.ravel(picks)) == pytest.approx([500, 500, 0, 500, 500], abs=50)
 
 
 @pytest.mark.filterwarnings("ignore:One of the clusters is empty")
-@pytest.mark.parametrize(
-    "strategy", [*(find_strategy(name, None) for name in BUILT_IN if name != ORACLE), typical]
-)
+@pytest.mark.parametrize("strategy", [*(built_in(name) for name in BUILT_IN if name != ORACLE), typical])
 @pytest.mark.parametrize("n", [3, 299])
 def test_equal_rows_give_distinct_picks_in_pool_order(strategy, n):
     row = np.random.default_rng(0).normal(size=67).astype(np.float32)
@@ -120,7 +113,7 @@ def test_the_example_takes_the_middle_of_each_cluster_without_a_label():
 
 def test_an_exhausted_pool_is_an_error():
     with pytest.raises(PoolExhaustedError, match="3 examples are wanted and 2 are left"):
-        choose(find_strategy("random", None), state_of(None, 3, [0]), 3)
+        choose(built_in("random"), state_of(None, 3, [0]), 3)
 
 
 @pytest.mark.parametrize(
@@ -147,7 +140,7 @@ def test_wrong_output_is_an_error_that_names_the_strategy(returned, fault):
 
 def test_scores_that_are_not_finite_pick_nothing():
     with pytest.raises(StrategyError, match="finite score"):
-        choose(find_strategy("mte", None), state_of(ArrayLearner(entropies=[1, np.nan]), 2), 1)
+        choose(built_in("mte"), state_of(ArrayLearner(entropies=[1, np.nan]), 2), 1)
 
 
 def test_the_first_batchs_measures_have_their_known_values():
