@@ -9,19 +9,7 @@ from typing import Any
 from zipfile import ZipFile
 
 from al4nlg.labeling import label_studio
-from al4nlg.labeling.keys import (
-    DRAFT,
-    DRAFT_BESIDE_THE_POOLS,
-    DRAFT_CHECK,
-    HOLDOUT,
-    SELECTED_BY,
-    UNIFORM,
-    draft_check,
-)
-from al4nlg.labeling.ledger import LabelingState
-from al4nlg.labeling.picking import Batch
-from al4nlg.labeling.writing import (
-    Recognizer,
+from al4nlg.labeling.files import (
     check_writable,
     is_replaceable,
     not_overwritten,
@@ -30,10 +18,28 @@ from al4nlg.labeling.writing import (
     write_workbook,
     writing,
 )
+from al4nlg.labeling.keys import (
+    A_STRATEGY,
+    DRAFT,
+    DRAFT_BESIDE_THE_POOLS,
+    DRAFT_CHECK,
+    HOLDOUT,
+    KEY,
+    SELECTED_BY,
+    UNIFORM,
+    RowKey,
+    draft_check,
+    key_column,
+    key_title,
+    text_key,
+)
+from al4nlg.labeling.ledger import Ledger
+from al4nlg.labeling.picking import Batch, batch_item
+from al4nlg.labeling.pool import Pool
 from data_prep.errors import DataError
 from data_prep.examples import Example
 from data_prep.tables.cells import EXCEL_CELL_LIMIT, as_text, excel_length
-from data_prep.tables.columns import DISPLACED, TARGETS, Columns, present
+from data_prep.tables.columns import DISPLACED, TARGETS, Names, present
 from data_prep.tables.reading import read_table
 from data_prep.tables.table import SCORE, name_key
 from data_prep.tables.workbook import read_worksheets
@@ -45,46 +51,23 @@ LABEL_STUDIO = ".json"
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl", LABEL_STUDIO)
 
 
-def check_output(
-    path: Path, inputs: Sequence[Path], columns: Columns | None = None, recognize: Recognizer | None = None
-) -> None:
-    """Refuse a path that we cannot or must not write. `columns` tells where else labels may stand."""
+def check_sheet(path: Path, ledger: Ledger) -> None:
+    """Refuse a path that we cannot or must not write."""
     if path.suffix.lower() not in SUFFIXES:
         raise DataError(f"{path}: a sheet's name must end in one of {', '.join(SUFFIXES)}")
-    check_writable(path, inputs)
-    if not is_replaceable(path, recognize):
-        raise not_overwritten(path, _contents(path, columns or {}))
+    check_writable(path, ledger.files)
+    if not is_replaceable(path, partial(_is_untouched, ledger)):
+        raise not_overwritten(path, _contents(path, ledger.names))
 
 
-def check_sheet(path: Path, state: LabelingState) -> None:
-    check_output(path, state.files, state.columns, partial(_is_untouched, state))
-
-
-def write_batch(path: Path, task: Task, state: LabelingState, batch: Batch) -> None:
-    if path.suffix.lower() == LABEL_STUDIO:
-        _write_tasks(path, task, batch)
-        return
-    picks, rows = zip(*batch, strict=True)
-    scores, ways = [row.selection_score for row in rows], [row.selected_by for row in rows]
-    drafts = [row.draft for row in rows] if any(row.draft is not None for row in rows) else []
-    # Scores already show that a strategy picked the rows. The column is for what they do not show.
-    is_shown = HOLDOUT not in ways and (ways[0] in UNIFORM or any(score is not None for score in scores))
-    write_sheet(path, state, picks, scores, () if is_shown else ways, drafts)
-
-
-def write_sheet(
-    path: Path,
-    state: LabelingState,
-    picks: Sequence[Example],
-    scores: Sequence[float | None],
-    selected_by: Sequence[str] = (),
-    drafts: Sequence[str | None] = (),
-) -> None:
-    """Write `picks`, which come from `state.unlabeled`, in the order given."""
+def write_batch(path: Path, ledger: Ledger, batch: Batch) -> None:
     suffix = path.suffix.lower()
-    header, rows = _sheet(state, picks, _own_columns(picks, scores, selected_by, drafts), suffix == ".jsonl")
-    check_sheet(path, state)  # somebody may have begun to label while the model ran
-    with writing(path, partial(_is_untouched, state)) as scratch:
+    if suffix == LABEL_STUDIO:
+        _write_tasks(path, ledger.task, batch)
+        return
+    header, rows = _sheet(ledger.pool, [example for example, _ in batch], _own_columns(batch), suffix)
+    check_sheet(path, ledger)  # somebody may have begun to label while the model ran
+    with writing(path, partial(_is_untouched, ledger)) as scratch:
         _render(scratch, header, rows)
     if suffix != ".jsonl" and any(excel_length(as_text(v)) > EXCEL_CELL_LIMIT for row in rows for v in row):
         remedy = "they are cut there, and training uses the pool's full text"
@@ -110,7 +93,7 @@ def _render(path: Path, header: list[str], rows: list[list[object]]) -> None:
         write_cells(path, path.suffix.lower(), header, rows)
 
 
-def _is_untouched(state: LabelingState, path: Path) -> bool:
+def _is_untouched(ledger: Ledger, path: Path) -> bool:
     """Whether writing a sheet of the same rows of the pool gives the same file."""
     try:
         table = read_table(path, [SCORE, "id", "target"])
@@ -118,18 +101,23 @@ def _is_untouched(state: LabelingState, path: Path) -> bool:
         def column(*titles: str) -> list[Any]:
             return next(([row.cells.get(x) for row in table.rows] for x in present(table, titles)), [])
 
-        known = {e.id: e for e in (*state.unusable, *state.held_out, *state.labeled, *state.unlabeled)}
-        ids = column("id" if state.layout.id is None else state.layout.header[state.layout.id])
-        picks = [known[as_text(identifier).strip()] for identifier in ids]
+        ids = [as_text(identifier).strip() for identifier in column(*ledger.names.get("id", ["id"]))]
+        picks = [*filter(None, map(ledger.pool.with_id, ids))]
         scores = [float(score) if as_text(score) else None for score in column(SCORE)]
-        ways = [*map(as_text, column(SELECTED_BY))]
-        drafts = column(DRAFT_BESIDE_THE_POOLS, DRAFT) if column(DRAFT_CHECK) else []
-        if not picks or len(scores) != len(picks) or len(set(ways) - {HOLDOUT}) > 1:
+        unnamed = A_STRATEGY if any(score is not None for score in scores) else ""
+        ways = [*map(as_text, column(SELECTED_BY))] or [unnamed] * len(ids)
+        written = column(DRAFT_BESIDE_THE_POOLS, DRAFT) if column(DRAFT_CHECK) else []
+        drafts = [
+            None if way == HOLDOUT else as_text(draft) for way, draft in zip(ways, written, strict=False)
+        ]
+        if not picks or len(set(ways) - {HOLDOUT}) > 1:
             return False
-        sheet = _sheet(
-            state, picks, _own_columns(picks, scores, ways, drafts), path.suffix.lower() == ".jsonl"
-        )
-    except (DataError, KeyError, TypeError, ValueError):  # a cell is not of the kind that we write there
+        rows = zip(picks, scores, ways, drafts or [None] * len(ids), strict=True)
+        ours = _own_columns([batch_item(*row) for row in rows])
+        if key_column(table, ()) is None:  # the first release wrote no keys
+            del ours[KEY]
+        sheet = _sheet(ledger.pool, picks, ours, path.suffix.lower())
+    except (DataError, TypeError, ValueError):  # a cell is not of the kind that we write there
         return False
     with tempfile.TemporaryDirectory() as folder:
         _render(again := Path(folder, path.name), *sheet)
@@ -143,13 +131,9 @@ def _without_times(path: Path) -> object:
         return {name: parts.read(name) for name in parts.namelist() if name != "docProps/core.xml"}
 
 
-def _contents(path: Path, columns: Columns) -> str:
+def _contents(path: Path, names: Names) -> str:
     """What a file holds that is not as we wrote it, in words."""
-    renamed = [columns.get(ours, ()) for ours in TARGETS]
-    labels = [
-        *TARGETS,
-        *(name for names in renamed for name in ([names] if isinstance(names, str) else names)),
-    ]
+    labels = [*TARGETS, *names.get("target", ())]
     sought = [SCORE, "id", *labels]
     try:
         tables = (
@@ -168,40 +152,43 @@ def _contents(path: Path, columns: Columns) -> str:
     return "it has changed since it was written (or was written elsewhere), and may hold labels"
 
 
-def _own_columns(
-    picks: Sequence[Example],
-    scores: Sequence[float | None],
-    selected_by: Sequence[str],
-    drafts: Sequence[str | None],
-) -> dict[str, Sequence[object]]:
-    ours: dict[str, Sequence[object]] = {"id": [pick.id for pick in picks], SCORE: [*map(_rounded, scores)]}
-    if selected_by:
-        ours[SELECTED_BY] = selected_by
-    if drafts:
-        ours |= {DRAFT_CHECK: [draft_check(draft) if draft else "" for draft in drafts], DRAFT: drafts}
-    return ours | {"target": [""] * len(picks)}
+def _own_columns(batch: Batch) -> dict[str, Sequence[object]]:
+    rows = [row for _, row in batch]
+    scores, ways = [_rounded(row.selection_score) for row in rows], [row.selected_by for row in rows]
+    keys = [str(RowKey.of(text_key(example), row.id, row.selected_by)) for example, row in batch]
+    ours: dict[str, Sequence[object]] = {"id": [row.id for row in rows], KEY: keys, SCORE: scores}
+    # Scores already show that a strategy picked the rows. The column is for what they do not show.
+    if HOLDOUT in ways or (ways[0] not in UNIFORM and all(score is None for score in scores)):
+        ours[SELECTED_BY] = ways
+    if any(row.draft is not None for row in rows):
+        ours[DRAFT_CHECK] = [draft_check(row.draft) if row.draft else "" for row in rows]
+        ours[DRAFT] = [row.draft for row in rows]
+    return ours | {"target": [""] * len(rows)}
 
 
 def _sheet(
-    state: LabelingState, picks: Sequence[Example], ours: dict[str, Sequence[object]], typed: bool
+    pool: Pool, picks: Sequence[Example], ours: dict[str, Sequence[object]], suffix: str
 ) -> tuple[list[str], list[list[object]]]:
-    """The pool's columns, and then those of `ours` that it lacks. Values become text unless `typed`."""
-    layout, titles = state.layout, dict(enumerate(state.layout.header))
-    for x in sorted({x for pick in picks for x in state.rows[pick.id].cells}):
+    """The pool's columns, and then those of `ours` that it lacks. Only JSON keeps the types of values."""
+    assert pool.sheet is not None
+    layout, typed = pool.sheet.layout, suffix == ".jsonl"
+    titles = dict(enumerate(layout.header))
+    for x in sorted({x for pick in picks for x in pool.rows[pick.id].cells}):
         titles.setdefault(x, "")  # a worksheet's cells to the right of its header
-    titles = {x: title for x, title in titles.items() if x not in state.own_columns}
+    titles = {x: title for x, title in titles.items() if x not in pool.sheet.own_columns}
     for x, title in titles.items():
         if name_key(title) == "target" and x not in layout.targets:  # would be read back as labels
             titles[x] = DISPLACED
         elif name_key(title) in (SELECTED_BY, DRAFT_CHECK):
             titles[x] = f"{title} (pool)"
-    keys = {name_key(title) for title in titles.values()}
-    ours = {DRAFT_BESIDE_THE_POOLS if name == DRAFT and name in keys else name: v for name, v in ours.items()}
-    added = [name for name in ours if name not in keys]
+    taken = {name_key(title) for title in titles.values()}
+    renamed = {KEY: key_title(taken), DRAFT: DRAFT_BESIDE_THE_POOLS if DRAFT in taken else DRAFT}
+    ours = {renamed.get(name, name): values for name, values in ours.items()}
+    added = [name for name in ours if name not in taken]
 
     rows = []
     for y, pick in enumerate(picks):
-        row = state.rows[pick.id]
+        row = pool.rows[pick.id]
         cells = dict(row.cells) if typed else {x: as_text(value) for x, value in row.cells.items()}
         for x, text in zip(layout.fields, pick.content, strict=False):
             if not typed and isinstance(row.cells[x], list | dict):  # a list of sentences is hard to read

@@ -1,19 +1,132 @@
-"""The columns and marks that a sheet may hold beside the pool's columns, the score and the target.
+"""What we write into a sheet so that each row, its mark and its draft are known again when it comes back.
 
-A sheet has these columns only when it needs them, and a sheet without them is read as it always was.
+Keys and draft checks are stored in users' sheets. To change how one is made, give it a new version.
 """
 
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from al4nlg.labeling.damage import plain
+from data_prep.errors import DataError
+from data_prep.examples import Example
 from data_prep.hashing import short_hash
 from data_prep.tables.cells import unspell
+from data_prep.tables.table import Table, name_key
 
+KEY = "row_key"
+KEY_BESIDE_THE_POOLS = "row_key (al4nlg)"  # its name if the pool has a column "row_key" of its own
 SELECTED_BY = "selected_by"  # a strategy's name, or HOLDOUT
 DRAFT = "draft"
-DRAFT_BESIDE_THE_POOLS = "draft (model)"  # its name if the pool has a column "draft" of its own
+DRAFT_BESIDE_THE_POOLS = "draft (model)"
 DRAFT_CHECK = "draft_check"  # a hash of the draft as it was written, which shows whether it was edited
 
 HOLDOUT = "holdout"
-UNUSABLE = "unusable"  # typed in place of a label
+A_STRATEGY = "a strategy"  # how a row was selected, if nothing names the strategy
 UNIFORM = ("", "random", "random_again", HOLDOUT)  # rows that were selected in these ways are a fair sample
+UNUSABLE = "unusable"  # typed in place of a label
+
+_KEY = re.compile(r"al4nlg1-([hrs])-([0-9a-f]{16})-([0-9a-f]{8})")
+_KEY_OF_ANY_VERSION = re.compile(r"\s*al4nlg(\d+)-[a-z]-[0-9a-f]{16}", re.IGNORECASE)
+_MARKS = {"h": HOLDOUT, "r": "", "s": A_STRATEGY}
+
+
+def text_key(example: Example) -> str:
+    """What a row is known by. It follows from the text alone, so the pool may be sorted or extended."""
+    return short_hash(*map(plain, example.content))
+
+
+@dataclass(frozen=True)
+class RowKey:
+    """The cell `al4nlg1-h-<text>-<id>`. No spreadsheet takes that for a number, a date or a formula."""
+
+    mark: str  # "h" for a held-out row, "r" for a random pick and "s" for a strategy's
+    text: str  # the `text_key` of the row as the pool had it
+    id: str  # a hash of the id, which shows a key that is out of place where the text cannot
+
+    @classmethod
+    def of(cls, text: str, identifier: str, selected_by: str) -> "RowKey":
+        mark = "h" if selected_by == HOLDOUT else "r" if selected_by in UNIFORM else "s"
+        return cls(mark, text, _id_check(identifier))
+
+    @classmethod
+    def read(cls, cell: str, place: str) -> "RowKey":
+        if found := _KEY.fullmatch(cell.lower()):
+            return cls(*found.groups())
+        if (found := _KEY_OF_ANY_VERSION.match(cell)) and found[1] != "1":
+            raise DataError(
+                f"{place}: the row key was changed, or written by a newer al4nlg: upgrade to use it"
+            )
+        raise DataError(
+            f"{place}: {cell[:50]!r} stands in the column of row keys, and is none. Restore the key, or else "
+            "empty the cell"
+        )
+
+    @property
+    def selected_by(self) -> str:
+        return _MARKS[self.mark]
+
+    def __str__(self) -> str:
+        return f"al4nlg1-{self.mark}-{self.text}-{self.id}"
+
+
+def key_title(other_titles: Collection[str]) -> str:
+    return KEY_BESIDE_THE_POOLS if KEY in map(name_key, other_titles) else KEY
+
+
+def key_column(table: Table, texts: Collection[int]) -> int | None:
+    """It is known by its cells, so its title may be retyped, and a user's column may have the same one.
+
+    `texts` are the columns of the prompt and the labels, which may hold anything.
+    """
+    counts = Counter(
+        column
+        for row in table.rows
+        for column, value in row.cells.items()
+        if column not in texts and isinstance(value, str) and _KEY_OF_ANY_VERSION.match(value)
+    )
+    return max(counts, key=counts.__getitem__, default=None)
+
+
+def refuse_misplaced_keys(
+    keys: Sequence[RowKey | None], examples: Sequence[Example], places: Sequence[str]
+) -> None:
+    """A key beside another text is a corrected row, unless the text or id that it belongs to is elsewhere."""
+    texts = [*map(text_key, examples)]
+    changed = [at for at, key in enumerate(keys) if not key or key.text != texts[at]]
+    for pairs in (
+        {at: (key.text if (key := keys[at]) else "", texts[at]) for at in changed},
+        {at: (key.id if (key := keys[at]) else "", _id_check(examples[at].id)) for at in changed},
+    ):
+        if (moved := first_displaced(pairs)) is not None:
+            raise misplaced(places[moved], None)
+    firsts: dict[RowKey, int] = {}
+    for at, key in enumerate(keys):
+        if key and texts[first := firsts.setdefault(key, at)] != texts[at]:
+            raise DataError(
+                f"{places[at]}: the row key is repeated from {places[first].rpartition(', ')[2]} with "
+                "another text. Make the two texts equal if they are one row, or else empty its key and id"
+            )
+
+
+def first_displaced(pairs: dict[int, tuple[str, str]]) -> int | None:
+    """Each row has the hash that we wrote and the one that it has now. The first whose own is in another."""
+    strays = {now for written, now in pairs.values() if now != written}
+    return next((at for at, (written, now) in pairs.items() if now != written and written in strays), None)
+
+
+def misplaced(place: str, identifier: str | None) -> DataError:
+    """`identifier` is the id of a row that has no key."""
+    name, columns = (
+        ("its row key", f"the columns {KEY} and id")
+        if identifier is None
+        else (f"the id {identifier!r}", "the id column")
+    )
+    return DataError(
+        f"{place}: the text belongs to another row than {name} does, as happens when a column is left out of "
+        f"a sort. Undo the sort or, if every label stands beside its own text, delete {columns}"
+    )
 
 
 def draft_check(draft: str) -> str:
@@ -24,3 +137,7 @@ def draft_check(draft: str) -> str:
 
 def means_unusable(label: str) -> bool:
     return label.casefold().strip("[]()<>#") == UNUSABLE
+
+
+def _id_check(identifier: str) -> str:
+    return short_hash(plain(identifier))[:8]

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 from xml.sax.saxutils import quoteattr
 
-from al4nlg.labeling.keys import DRAFT_CHECK, SELECTED_BY, UNUSABLE, draft_check
+from al4nlg.labeling.keys import DRAFT_CHECK, SELECTED_BY, UNUSABLE, RowKey, draft_check, key_title, text_key
 from data_prep.errors import DataError
 from data_prep.examples import Example
 from data_prep.tables.cells import as_text
@@ -19,14 +19,15 @@ log = logging.getLogger(__name__)
 ROW_ID = "row_id"  # our id, because Label Studio's exports have an `id` of their own
 _FLAT_EXPORT = {"annotation_id", "annotator", "lead_time"}  # columns of its CSV, TSV and JSON-MIN exports
 
-Record = dict[str, Any]
+JsonObject = dict[str, Any]
 
 
-def task_of(task: Task, example: Example, selected_by: str, draft: str | None) -> Record:
+def task_of(task: Task, example: Example, selected_by: str, draft: str | None) -> JsonObject:
     """Only the columns that the model reads are shown to the annotator."""
     texts = dict(zip(task.fields, example.content, strict=False)) | dict(example.extras)
     shown = {key: texts.get(name, "") for name, key in _shown_keys(task).items()}
-    data = {ROW_ID: example.id, **texts, **shown, SELECTED_BY: selected_by}
+    key = RowKey.of(text_key(example), example.id, selected_by)
+    data = {ROW_ID: example.id, key_title(texts): str(key), **texts, **shown, SELECTED_BY: selected_by}
     if not draft:
         return {"data": data}
     result = {"from_name": "target", "to_name": "shown_1", "type": "textarea", "value": {"text": [draft]}}
@@ -107,11 +108,11 @@ def _title(name: str) -> str:
     return quoteattr(name.replace("_", " ").replace("$", "").capitalize())  # "$" would name a column
 
 
-def _record(table: Table, row: Row) -> Record:
+def _record(table: Table, row: Row) -> JsonObject:
     return {title: row.cells[column] for column, title in enumerate(table.header) if column in row.cells}
 
 
-def _flat_annotation(record: Record) -> Record:
+def _flat_annotation(record: JsonObject) -> JsonObject:
     theirs = {"annotation_id", "annotator", "id", "created_at", "updated_at"}
     ours = {ROW_ID, DRAFT_CHECK, UNUSABLE, "lead_time", "target"}
     record = {
@@ -128,7 +129,7 @@ def _flat_annotation(record: Record) -> Record:
     return record
 
 
-def _annotations(place: str, task: Record) -> Iterator[Record]:
+def _annotations(place: str, task: JsonObject) -> Iterator[JsonObject]:
     try:
         submitted = [entry for entry in task.get("annotations") or [] if not entry.get("was_cancelled")]
         data = {key: value for key, value in task["data"].items() if key != "target"}  # nobody annotated that
@@ -140,9 +141,9 @@ def _annotations(place: str, task: Record) -> Iterator[Record]:
         ) from None
 
 
-def _answers(results: Sequence[Mapping[str, Any]]) -> Record:
+def _answers(results: Sequence[Mapping[str, Any]]) -> JsonObject:
     """What was entered, by the name of its control. A lone text area is the target, whatever its name."""
-    answers: Record = {}
+    answers: JsonObject = {}
     for result in results:
         if isinstance(texts := result["value"].get("text"), list):  # only text areas have a list
             answers.setdefault(result["from_name"].strip(), []).extend(texts)

@@ -1,170 +1,105 @@
-"""The pool and every label that has been handed back, from files or from Python."""
+"""Every label that has been handed back, from files or from Python, and what is left to label."""
 
 import logging
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from al4nlg.labeling.keys import DRAFT, DRAFT_CHECK, HOLDOUT, SELECTED_BY, UNIFORM, UNUSABLE, draft_check
-from al4nlg.labeling.pool import Pool, gist
-from al4nlg.labeling.sheets import (
-    Entry,
-    Match,
-    Rows,
-    Sheet,
-    paths_in,
-    records_in,
-    refuse_unknown_targets,
-    sheets_in,
-    table_of,
+from al4nlg.labeling.files import Rows, check_writable, paths_in, records_in, sheets_in, table_of, write_json
+from al4nlg.labeling.keys import (
+    DRAFT,
+    DRAFT_CHECK,
+    SELECTED_BY,
+    UNUSABLE,
+    RowKey,
+    draft_check,
+    key_title,
+    text_key,
 )
-from al4nlg.labeling.writing import check_writable, write_json
+from al4nlg.labeling.pool import Pool
+from al4nlg.labeling.sheets import Annotation, Sheet
+from al4nlg.labeling.state import LabelingState, apart, settle, state_of
 from data_prep.atomic import replacing
 from data_prep.errors import DataError
 from data_prep.examples import Example
 from data_prep.hashing import sha256_of
+from data_prep.overlap import Overlap
 from data_prep.paths import home_expanded
 from data_prep.tables.cells import as_text
-from data_prep.tables.columns import ColumnLayout, Columns, names_sought, renames, row_id
-from data_prep.tables.examples import merged
+from data_prep.tables.columns import TARGETS, Columns, names_sought, renames
 from data_prep.tables.locations import local_files
-from data_prep.tables.table import SCORE, Row, name_key
+from data_prep.tables.table import SCORE, Table, missing_column, name_key
 from data_prep.tasks import Task
 from repro.errors import SettingsError
 
 log = logging.getLogger(__name__)
 
-
-@dataclass(frozen=True)
-class LabelingState:
-    labeled: list[Example]  # the rows to train on, sorted by text so that no file's order matters
-    unlabeled: list[Example]  # in the pool's order, each input once
-    # What writing a sheet needs:
-    layout: ColumnLayout
-    rows: dict[str, Row]  # the pool's, by example id
-    files: tuple[Path, ...]
-    columns: Columns
-    own_columns: frozenset[int] = frozenset()  # our marks, in a pool that is itself a sheet
-    # What the marks in the sheets say:
-    held_out: list[Example] = field(default_factory=list)  # some may have no label yet
-    unusable: list[Example] = field(default_factory=list)
-    picked_by: dict[str, str] = field(default_factory=dict)  # the strategy, for each labeled id that had one
+Source = Path | Literal["pool", "offer", "python"]
 
 
-def state_of(pool: Pool, entries: Sequence[Entry], files: Sequence[Path], columns: Columns) -> LabelingState:
-    groups: dict[tuple[str, ...], list[Entry]] = {}
-    for entry in (*pool.entries, *entries):
-        groups.setdefault(gist(entry.match.origin), []).append(entry)
-    settled = [
-        group for group in groups.values() if any(e.is_answered or e.selected_by == HOLDOUT for e in group)
-    ]
-    examples = _one_example_each([[entry.match for entry in group] for group in settled], set(pool.rows))
+@dataclass
+class Label:
+    """All that was said of one row. It is kept by its source, because a source may correct itself."""
 
-    labeled, held_out, unusable, picked_by = [], [], [], {}
-    for example, group in sorted(zip(examples, settled, strict=True), key=lambda p: (p[0].content, p[0].id)):
-        ways = {entry.selected_by for entry in group}
-        if any(entry.unusable for entry in group):
-            unusable.append(example)
-        elif HOLDOUT in ways:
-            held_out.append(example)
-        else:
-            labeled.append(example)
-            if strategies := ways.difference(UNIFORM):
-                picked_by[example.id] = min(strategies)
+    annotations: dict[Source, list[Annotation]] = field(default_factory=dict)
+    drafts: dict[str, str] = field(default_factory=dict)  # as they were offered, by id
 
-    matches = [entry.match for group in settled for entry in group]
-    versions = {example for match in matches for example in (match.example, *match.origins)}
-    taken = {duplicate.content for example in versions for duplicate in pool.index.duplicates(example)}
-    unlabeled: dict[tuple[str, ...], Example] = {}
-    for example in pool.examples:
-        if example.content not in taken:
-            unlabeled.setdefault(example.content, example)
-    layout = pool.sheet.layout if pool.sheet else ColumnLayout([], None, (), None, ())
-    own_columns = frozenset(pool.sheet.own_columns if pool.sheet else ())
-    return LabelingState(
-        *(labeled, list(unlabeled.values()), layout, pool.rows, tuple(files), columns, own_columns),
-        *(held_out, unusable, picked_by),
-    )
-
-
-def _one_example_each(groups: Sequence[Sequence[Match]], pool_ids: set[str]) -> list[Example]:
-    """One example for each input, with all of its labels, and an id that no other example has."""
-
-    def edited_first(match: Match) -> tuple[object, ...]:
-        example, is_original = match.example, match.example.content == match.origin.content
-        return not example.references, not match.origins, is_original, example.content, example.id
-
-    firsts = [min(group, key=edited_first) for group in groups]
-    uses = Counter(first.example.id for first in firsts)
-    examples, disputed = [], []
-    for first, group in zip(firsts, groups, strict=True):
-        labeled = [match.example for match in group if match.example.references]
-        example = merged([first.example, *labeled])
-        if not first.origins and (example.id in pool_ids or uses[example.id] > 1):
-            example = replace(example, id=row_id(example.input, example.answer, example.extras))
-        if len({version.references for version in labeled}) > 1:
-            disputed.append(example.id)
-        examples.append(example)
-    if disputed:
-        log.warning(
-            "%d inputs (such as the id %r) were given different labels. All count as references in a test, "
-            "and one of them is trained on",
-            *(len(disputed), min(disputed)),
-        )
-    return examples
+    def withdraw_answers(self, source: Source) -> None:
+        """How the row was selected still holds."""
+        self.annotations[source] = [
+            replace(each, example=replace(each.example, references=()), unusable=False)
+            for each in self.annotations.get(source, ())
+            if each.selected_by
+        ]
 
 
 class Ledger:
     def __init__(self, pool: Rows | None, task: Task, columns: Columns) -> None:
-        self.task, self.columns, self.names = task, columns, renames(task, columns)
-        paths = [] if pool is None else paths_in(pool) or []
-        self.pool_files = [file for path in paths for file in local_files(path)]
+        self.task, self.names, self.overlap = task, renames(task, columns), Overlap.of(task)
         self.pool = Pool(None if pool is None else self._sheet(pool, "the pool", lenient=False))
-        self._sheets = [self.pool.sheet] if self.pool.sheet else []
-        self._from_files: dict[Path, list[Entry]] = {}
-        self._from_python: dict[tuple[str, ...], list[Entry]] = {}
-        self._offered: dict[str, tuple[Example, str, str | None]] = {}
-        self._marks: list[Entry] = []  # they outlive a label from Python that is replaced
-        self._absorbed: set[str] = set()  # the hashes of files that hold nothing but labels that we have
+        self._labels: dict[str, Label] = {}  # by the row's original key
         self._state: LabelingState | None = None
+        self._enter("pool", self.pool.annotations)
+
+        paths = [] if pool is None else paths_in(pool) or []
+        self._pool_files = [file for path in paths for file in local_files(path)]
+        self.files = set(self._pool_files)  # all that were read, which no output may replace
+        self._headers = [_header_of(self.pool.sheet)] if self.pool.sheet else []
+        self._absorbed: set[str] = set()  # the hashes of files that hold nothing but labels that we have
 
     @property
     def state(self) -> LabelingState:
         if self._state is None:
-            refuse_unknown_targets(self.names, self._sheets)
-            offered = [Entry(Match(example, (example,)), way) for example, way, _ in self._offered.values()]
-            groups = (*self._from_files.values(), *self._from_python.values(), self._marks, offered)
-            files = (*self.pool_files, *self._from_files)
-            self._state = state_of(self.pool, [e for group in groups for e in group], files, self.columns)
+            self._refuse_unknown_targets(())
+            said = [
+                each for label in self._labels.values() for own in label.annotations.values() for each in own
+            ]
+            self._state = state_of(self.pool, said, self.overlap)
         return self._state
 
     def offer(self, example: Example, selected_by: str, draft: str | None) -> None:
-        """Remember how the rows were selected, since labels that come back from Python do not say."""
-        self._offered[example.id] = (example, selected_by, draft)
-        self._state = None
+        """Remember how a row was selected, since labels that come back from Python do not say."""
+        label = self._label(text_key(example))
+        label.annotations["offer"] = [Annotation("the batch", example, selected_by, origin=example)]
+        if draft:
+            label.drafts[example.id] = draft
 
-    def add(self, labels: Rows | Mapping[Any, Any], leave_out: Sequence[Path] = ()) -> None:
+    def add(self, labels: Rows | Mapping[Any, Any], leave_out: Sequence[Path]) -> None:
         """A file that is passed again is read again. From Python, a row's new labels replace its old ones."""
         if isinstance(labels, Mapping):
             labels = [{"id": identifier, "target": target} for identifier, target in labels.items()]
         rows = _as_list(labels, self.task)
         if all(isinstance(row, str | PathLike) for row in rows):
             self._add_files([home_expanded(row) for row in rows], leave_out)
-        else:
-            sheet = self._sheet([*map(self._completed, records_in(rows, self.task))], "the labels")
-            self._sheets.append(sheet)
-            new: dict[tuple[str, ...], list[Entry]] = {}
-            for entry in self.pool.read(sheet):
-                if entry.selected_by:
-                    bare = replace(entry.match.example, references=())
-                    self._marks.append(Entry(replace(entry.match, example=bare), entry.selected_by))
-                if entry.is_answered:
-                    new.setdefault(gist(entry.match.origin), []).append(entry)
-            self._from_python |= new
-        self._state = None
+            return
+        sheet = self._sheet([*map(self._completed, records_in(rows, self.task))], "the labels")
+        annotations = self.pool.read(sheet)
+        for key in {annotation.original_key for annotation in annotations if annotation.is_answered}:
+            self._label(key).withdraw_answers("python")
+        self._enter("python", annotations)
+        self._headers.append(_header_of(sheet))
 
     def split(self, test: Rows | None) -> tuple[list[Example], list[Example]]:
         """The training rows and the test rows, which are those of `test` or else the held-out ones."""
@@ -181,31 +116,27 @@ class Ledger:
 
         sheet = self._sheet(test, "the test rows")
         # Another table's ids have nothing to do with the pool's.
-        entries = (self.pool if sheet.is_ours else Pool(None)).read(sheet)
-        tested = state_of(Pool(None), entries, (), self.columns)
-        rows = [example for example in (*tested.held_out, *tested.labeled) if example.references]
-        texts = {
-            gist(e)
-            for entry in entries
-            if entry.is_answered
-            for e in (entry.match.example, entry.match.origin)
-        }
-        shared = {example.id for example in state.labeled if gist(example) in texts}
-        picked = [state.picked_by[identifier] for identifier in shared & state.picked_by.keys()]
-        if biased := list(tested.picked_by.values()) or (picked if len(picked) > len(rows) / 2 else []):
+        annotations = (self.pool if sheet.is_ours else Pool(None)).read(sheet)
+        tests = [row for row in settle(annotations, ()) if row.unusable or row.example.references]
+        usable = sorted((row for row in tests if not row.unusable), key=lambda row: not row.is_held_out)
+        keys = {key for row in tests for key in row.keys}
+        picked = [row.strategy for row in state.training if row.strategy and not keys.isdisjoint(row.keys)]
+        biased = [row.strategy for row in usable if row.strategy]
+        if biased := biased or (picked if len(picked) > len(usable) / 2 else []):
             raise SettingsError(
                 f"{sheet.table.name}: {len(biased)} of its rows were picked by {min(biased)}, so they are a "
                 "biased test set. Pass them with --labeled only, and test on rows from `select --holdout 50`"
             )
-        if shared:
-            log.warning("%d labeled rows are also test rows, so they are not trained on", len(shared))
-        return [example for example in state.labeled if example.id not in shared], rows
+        training = apart(state.training, tests, self.overlap)
+        if shared := len(state.training) - len(training):
+            log.warning("%d labeled rows overlap a test row, so they are not trained on", shared)
+        return [row.example for row in training], [row.example for row in usable]
 
     def write(self, path: Path) -> None:
         """Write every label and mark as a sheet. It replaces only a file whose labels are among them."""
         if path.suffix.lower() != ".jsonl":
             raise DataError(f"{path}: the name must end in .jsonl")
-        check_writable(path, self.pool_files)
+        check_writable(path, self._pool_files)
         if path.exists() and sha256_of(path) not in self._absorbed:
             raise DataError(
                 f"{path} may hold other labels: choose another name or, if write_labels wrote it, "
@@ -216,33 +147,56 @@ class Ledger:
         self._absorbed.add(sha256_of(path))
 
     def _records(self) -> Iterator[dict[str, object]]:
-        state = self.state
-        marked = [
-            *((e, state.picked_by.get(e.id, ""), e.references) for e in state.labeled),
-            *((e, HOLDOUT, e.references) for e in state.held_out),
-            *((e, "", [UNUSABLE]) for e in state.unusable),
-        ]
-        for example, selected_by, labels in marked:
-            marks = {SCORE: None, SELECTED_BY: selected_by, "target": list(labels)}
-            yield {"id": example.id, **self._texts(example), **marks}
+        for row in self.state.settled:
+            example, texts = row.example, self._texts(row.example)
+            yield {
+                "id": example.id,
+                **texts,
+                key_title(texts): str(RowKey.of(row.key, example.id, row.selected_by)),
+                SCORE: None,
+                SELECTED_BY: row.selected_by,
+                "target": [UNUSABLE] if row.unusable else list(example.references),
+            }
 
     def _add_files(self, paths: Sequence[Path], leave_out: Sequence[Path]) -> None:
         named = [path for path in paths if not path.is_dir()]
-        others = [*self.pool_files, *leave_out, *named]
+        others = [*self._pool_files, *leave_out, *named]
         found = [file for folder in paths if folder.is_dir() for file in sheets_in(folder, others)]
         sheets = {path: self._sheet(path, str(path)) for path in (*named, *found)}
-        refuse_unknown_targets(self.names, [*self._sheets, *sheets.values()])
+        self._refuse_unknown_targets(sheets.values())
         read = {
             path.resolve(): self.pool.read(s, may_be_untouched=path in found) for path, s in sheets.items()
         }
-        self._from_files |= read
-        self._sheets += sheets.values()
-        kept = {"id", *self.task.fields, *self.task.extra_fields, SCORE, SELECTED_BY, "target"}
+        for path, annotations in read.items():
+            for label in self._labels.values() if path in self.files else ():
+                label.annotations.pop(path, None)
+            self._enter(path, annotations)
+        self.files |= read.keys()
+        self._headers += map(_header_of, sheets.values())
+        texts = (*self.task.fields, *self.task.extra_fields)
+        kept = {"id", *texts, key_title(texts), SCORE, SELECTED_BY, "target"}
         self._absorbed |= {sha256_of(path) for path, s in sheets.items() if kept.issuperset(s.table.header)}
+
+    def _enter(self, source: Source, annotations: Iterable[Annotation]) -> None:
+        self._state = None
+        for annotation in annotations:
+            self._label(annotation.original_key).annotations.setdefault(source, []).append(annotation)
+
+    def _label(self, key: str) -> Label:
+        """The label that is about to change."""
+        self._state = None
+        return self._labels.setdefault(key, Label())
 
     def _sheet(self, rows: Rows, title: str, *, lenient: bool = True) -> Sheet:
         table = table_of(rows, title, self.task, names_sought(self.task, self.names))
         return Sheet(table, self.task, self.names, lenient=lenient)
+
+    def _refuse_unknown_targets(self, sheets: Iterable[Sheet]) -> None:
+        """A renamed target may be missing from the pool or from a sheet, but not from all of them."""
+        tables = [*self._headers, *(sheet.table for sheet in sheets)]
+        for name in self.names.get("target", ()):
+            if tables and name not in TARGETS and all(table.find(name) is None for table in tables):
+                raise missing_column(tables[0].name, name, tables[0].header)
 
     def _completed(self, record: Any) -> Any:
         """A row that has only an id and a label gets its text from the pool."""
@@ -251,18 +205,18 @@ class Ledger:
         identifier = as_text(record.get("id", record.get(self.names.get("id", ("id",))[0])))
         if isinstance(record.get("extras"), dict):
             record = record.pop("extras") | record
-        if (
-            SELECTED_BY in record and "input" in record
-        ):  # a BatchRow calls the first column so, whatever the task
+        if SELECTED_BY in record and "input" in record:  # a BatchRow's first column, whatever the task
             record[self.task.fields[0]] = record.pop("input")
-        if DRAFT in record and identifier in self._offered and (draft := self._offered[identifier][2]):
+        example = self.pool.with_id(identifier)
+        label = self._labels.get(text_key(example)) if example else None
+        if DRAFT in record and label and (draft := label.drafts.get(identifier)):
             record[DRAFT_CHECK] = draft_check(draft)
         given = {name_key(title) for title in record}
         wanted = (*self.task.fields, *self.task.extra_fields)
         missing = [
             name for name in wanted if given.isdisjoint(map(name_key, (name, *self.names.get(name, ()))))
         ]
-        if example := self.pool.index.with_id(identifier):
+        if example:
             return {name: text for name, text in self._texts(example).items() if name in missing} | record
         if identifier and self.task.fields[0] in missing:
             raise DataError(f"the labels: the pool has no row with the id {identifier!r}")
@@ -276,3 +230,7 @@ def _as_list(rows: Rows, task: Task) -> list[Any]:
     if isinstance(rows, str | PathLike):
         return [rows]
     return list(records_in(rows, task) if hasattr(rows, "columns") else rows)
+
+
+def _header_of(sheet: Sheet) -> Table:
+    return replace(sheet.table, rows=[])

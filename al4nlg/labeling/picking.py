@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from al4nlg.labeling.keys import HOLDOUT
-from al4nlg.labeling.ledger import LabelingState
 from al4nlg.labeling.model import LazyLearner
+from al4nlg.labeling.state import LabelingState
 from data_prep.examples import Example
 from data_prep.hashing import short_hash
+from data_prep.overlap import Overlap, whole_groups
 from repro.errors import PoolExhaustedError, SettingsError
 from repro.loop import pool_state
 from repro.metrics.words import splitting_of
@@ -36,29 +37,40 @@ Batch = list[tuple[Example, BatchRow]]
 
 
 class Picker:
-    def __init__(self, model: LazyLearner) -> None:
-        self._model = model
+    def __init__(self, model: LazyLearner, overlap: Overlap) -> None:
+        self._model, self._overlap = model, overlap
         # A strategy may remember positions, so its memory lasts only while the pool has the same rows.
         self._memories: dict[tuple[str, int], dict[str, Any]] = {}
 
     def batch(self, state: LabelingState, study: Study, n: int, holdout: int, *, drafts: bool) -> Batch:
         """The held-out rows, and then the n picks of the study's one strategy."""
-        if n + holdout > len(state.unlabeled):
-            raise PoolExhaustedError(
-                f"the pool is exhausted: {n + holdout} rows are wanted and {len(state.unlabeled)} are left"
-            )
+        _check_left(n + holdout, len(state.unlabeled))
         pool = shuffled([*state.labeled, *state.unlabeled], study.seed)
-        unlabeled = [example for example in pool if not example.references]
-        rng = np.random.default_rng(self._model.seeds.of("pool", len(state.labeled) + len(state.held_out)))
-        tests = [unlabeled[at] for at in rng.choice(len(unlabeled), holdout, replace=False)]
-        batch = [_row(example, None, HOLDOUT, None) for example in tests]
+        tests = self._draw_tests(state, [example for example in pool if not example.references], holdout)
+        batch = [batch_item(example, None, HOLDOUT, None) for example in tests]
         if not n:
             return batch
-        drawn = {example.id for example in tests}
-        picks, scores = self._pick([e for e in pool if e.id not in drawn], state.labeled, study, n)
+        pool = self._overlap.apart(pool, tests)
+        _check_left(n, len(pool) - len(state.labeled), " that overlap no test row")
+        picks, scores = self._pick(pool, state.labeled, study, n)
         texts = self._model.outputs(picks) if drafts else [None] * n
         rows = zip(picks, scores, texts, strict=True)
-        return batch + [_row(example, score, study.strategies[0], text) for example, score, text in rows]
+        return batch + [
+            batch_item(example, score, study.strategies[0], text) for example, score, text in rows
+        ]
+
+    def _draw_tests(self, state: LabelingState, unlabeled: Sequence[Example], count: int) -> list[Example]:
+        """Whole groups, as in a study. None overlaps a labeled row, which could then not be trained on."""
+        if not count:
+            return []
+        groups = list(self._overlap.groups(self._overlap.apart(unlabeled, state.labeled)).values())
+        rng = np.random.default_rng(self._model.seeds.of("pool", len(state.labeled) + len(state.held_out)))
+        drawn = rng.choice(len(groups), min(count, len(groups)), replace=False).tolist()
+        # The others follow, in case a group that was drawn is too large.
+        order = dict.fromkeys([*drawn, *rng.permutation(len(groups)).tolist()])
+        tests = whole_groups([groups[at] for at in order], count)
+        _check_left(count, len(tests), " that can be held out without overlapping the rows to train on")
+        return tests
 
     def _pick(
         self, pool: Sequence[Example], labeled: Sequence[Example], study: Study, n: int
@@ -93,7 +105,16 @@ def shuffled(examples: Sequence[Example], seed: int) -> list[Example]:
     return sorted(examples, key=lambda example: short_hash(str(seed), *example.content))
 
 
-def _row(example: Example, score: float | None, way: str, draft: str | None) -> tuple[Example, BatchRow]:
+def batch_item(
+    example: Example, score: float | None, way: str, draft: str | None
+) -> tuple[Example, BatchRow]:
     return example, BatchRow(
         example.id, example.input, example.answer, score, way, draft, dict(example.extras)
     )
+
+
+def _check_left(wanted: int, left: int, which: str = "") -> None:
+    if wanted > left:
+        raise PoolExhaustedError(
+            f"the pool is exhausted: {wanted} rows are wanted and {left} are left{which}"
+        )

@@ -6,9 +6,17 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
+from al4nlg.labeling.files import (
+    FORMATS,
+    Rows,
+    is_replaceable,
+    not_overwritten,
+    paths_in,
+    records_in,
+    table_of,
+    write_rows,
+)
 from al4nlg.labeling.model import LazyLearner
-from al4nlg.labeling.sheets import Rows, paths_in, records_in, table_of
-from al4nlg.labeling.writing import FORMATS, is_replaceable, not_overwritten, write_rows
 from data_prep.errors import DataError
 from data_prep.examples import Example
 from data_prep.tables.columns import ColumnLayout, Names, find_layout, names_sought

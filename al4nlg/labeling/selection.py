@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from al4nlg.labeling.files import Rows
 from al4nlg.labeling.picking import BatchRow
 from al4nlg.labeling.session import DEFAULT_MODEL, Session
-from al4nlg.labeling.sheets import Rows
 from data_prep.tables.columns import Columns
 from repro.strategies.variants import StrategyEntry
 

@@ -8,13 +8,12 @@ from al4nlg.labeling.batch_files import check_sheet, write_batch
 from al4nlg.labeling.curve import Evaluation
 from al4nlg.labeling.curve_files import write_curve
 from al4nlg.labeling.evaluation import measure_curve
+from al4nlg.labeling.files import Rows, check_writable
 from al4nlg.labeling.ledger import Ledger
 from al4nlg.labeling.model import LazyLearner
 from al4nlg.labeling.picking import BatchRow, Picker
 from al4nlg.labeling.prediction import Prediction
 from al4nlg.labeling.saved import RECIPE, check_model_folder, read_recipe, recipe_of, save_model
-from al4nlg.labeling.sheets import Rows
-from al4nlg.labeling.writing import check_writable
 from data_prep.errors import DataError
 from data_prep.examples import Example
 from data_prep.paths import home_expanded
@@ -66,8 +65,8 @@ class Session:
                 raise
             raise SettingsError(str(error)) from None
         self._model = LazyLearner(study, self.task, device, progress=progress)
-        self._picker, self._progress = Picker(self._model), progress
         self._ledger = Ledger(pool, self.task, columns or {})
+        self._picker, self._progress = Picker(self._model, self._ledger.overlap), progress
         self.label(labeled)
 
     @classmethod
@@ -106,7 +105,9 @@ class Session:
         counts = {
             "labeled": len(state.labeled),
             "held out" + f" ({waiting} of them with no label yet)" * bool(waiting): len(state.held_out),
-            "unusable": len(state.unusable),
+            "unusable": state.unusable,
+            "labeled but overlapping a test row": state.overlapping_labeled,
+            "unlabeled but overlapping a test row": state.overlapping_unlabeled,
             "unlabeled": len(state.unlabeled),
         }
         return "Rows: " + (", ".join(f"{n:,} {kind}" for kind, n in counts.items() if n) or "none") + "."
@@ -130,10 +131,10 @@ class Session:
         if self._ledger.pool.sheet is None:
             raise SettingsError("this session has no pool to select from: pass one as its first argument")
         if output:
-            check_sheet(home_expanded(output), state)
+            check_sheet(home_expanded(output), self._ledger)
         batch = self._picker.batch(state, study, n, holdout, drafts=drafts)
         if output:
-            write_batch(home_expanded(output), self.task, state, batch)
+            write_batch(home_expanded(output), self._ledger, batch)
         for example, row in batch:
             self._ledger.offer(example, row.selected_by, row.draft)
         return [row for _, row in batch]
@@ -160,7 +161,7 @@ class Session:
         labeled, rows = self._ledger.split(test)
         _check_labels(labeled, "evaluate")
         if out:
-            check_writable(home_expanded(out) / "curve.csv", self._ledger.state.files)
+            check_writable(home_expanded(out) / "curve.csv", self._ledger.files)
         evaluation = measure_curve(self._model, labeled, rows, points)
         if out:
             write_curve(home_expanded(out), evaluation)
@@ -173,7 +174,7 @@ class Session:
     def predict_file(self, file: str | Path | Sequence[str | Path], output: str | Path) -> int:
         """Write the file's rows with a column `output`, a thousand at a time, and return their number."""
         files = [home_expanded(path) for path in ([file] if isinstance(file, str | Path) else file)]
-        check_writable(home_expanded(output), [*files, *self._ledger.state.files])
+        check_writable(home_expanded(output), [*files, *self._ledger.files])
         return self._prediction().write(files, home_expanded(output), progress=self._progress)
 
     def check_save(self, folder: str | Path) -> None:

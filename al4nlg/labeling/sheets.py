@@ -1,63 +1,67 @@
-"""What one sheet says about each of its rows: its labels, how it was selected, and whether it is unusable."""
+"""Reading a sheet: what it says about each of its rows, and what is wrong with it."""
 
 import logging
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, is_dataclass, replace
-from os import PathLike
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from al4nlg.labeling import label_studio
-from al4nlg.labeling.damage import has_lost_letters, is_damaged, looks_converted, plain
+from al4nlg.labeling.damage import has_lost_letters, is_unedited, looks_converted, plain
 from al4nlg.labeling.keys import (
+    A_STRATEGY,
     DRAFT,
     DRAFT_BESIDE_THE_POOLS,
     DRAFT_CHECK,
     HOLDOUT,
     SELECTED_BY,
+    UNIFORM,
+    RowKey,
     draft_check,
+    key_column,
     means_unusable,
+    misplaced,
+    refuse_misplaced_keys,
+    text_key,
 )
-from al4nlg.labeling.writing import FORMATS
 from data_prep.errors import DataError
 from data_prep.examples import Example
-from data_prep.paths import home_expanded
 from data_prep.tables.cells import CUT_MARK, SHOWN_ERROR, as_text, tidy
 from data_prep.tables.columns import TARGETS, ColumnLayout, Names, find_layout, present
-from data_prep.tables.locations import tables_in
-from data_prep.tables.parallel import INPUT_SUFFIXES
-from data_prep.tables.reading import read_table
-from data_prep.tables.records import stream_records
 from data_prep.tables.table import SCORE, Row, Table, missing_column, name_key
-from data_prep.tables.text_files import format_of
 from data_prep.tasks import Task
 
 log = logging.getLogger(__name__)
 
-A_STRATEGY = "a strategy"  # how a row was selected, if only its score shows that it was not at random
 _ADDED_TO_A_TITLE = re.compile(r" \((?:pool|column \d+)\)$")  # by us, to keep columns apart
 
 
-@dataclass(frozen=True)
-class Match:
-    example: Example  # to train on: the pool's text, unless a person has edited it
-    origins: tuple[Example, ...]  # the pool's rows that it labels, the one it came from first
-
-    @property
-    def origin(self) -> Example:
-        return (*self.origins, self.example)[0]
+TextsByTitle = dict[str, list[str]]  # a row's cells by `name_key`; several columns may have the same name
 
 
 @dataclass(frozen=True)
-class Entry:
-    match: Match  # its example has no references unless the row is labeled
+class Annotation:
+    """What one row of a sheet says."""
+
+    place: str
+    example: Example  # it has no references unless the row is labeled
     selected_by: str = ""
     unusable: bool = False
+    key: RowKey | None = None
+    origin: Example | None = None  # the pool's row, once that is found
 
     @property
     def is_answered(self) -> bool:
-        return self.unusable or bool(self.match.example.references)
+        return self.unusable or bool(self.example.references)
+
+    @property
+    def original_key(self) -> str:
+        """The `text_key` of the row before any correction."""
+        if self.origin is None and self.key:
+            return self.key.text
+        return text_key(self.origin or self.example)
+
+    def misplaced(self) -> DataError:
+        return misplaced(self.place, None if self.key else self.example.id)
 
 
 class Sheet:
@@ -69,8 +73,9 @@ class Sheet:
             table, lenient = label_studio.as_sheet(table), True
         self.table, self.names = table, names
         layout = find_layout(table, task, names, lenient=lenient)
-        self._score = table.find(SCORE)
-        self.is_ours = self._score is not None
+        texts = {*layout.fields, *dict(layout.extras).values(), *layout.targets}
+        self._key, self._score = key_column(table, texts), table.find(SCORE)
+        self.is_ours = self._key is not None or self._score is not None
         self._selected_by, self._check = table.find(SELECTED_BY), table.find(DRAFT_CHECK)
         drafts = present(table, [DRAFT_BESIDE_THE_POOLS, DRAFT]) if self._check is not None else ()
         self._draft = drafts[0] if drafts and not self.from_label_studio else None
@@ -87,17 +92,131 @@ class Sheet:
     @property
     def own_columns(self) -> set[int]:
         """The columns that we added beside `id` and `target`."""
-        ours = (self._score, self._selected_by, self._draft, self._check) if self.is_ours else ()
+        ours = (self._key, self._score, self._selected_by, self._draft, self._check) if self.is_ours else ()
         return {column for column in ours if column is not None}
-
-    def require_targets(self) -> None:
-        if not self.layout.targets:
-            raise missing_column(self.table.name, self.names.get("target", TARGETS)[0], self.table.header)
 
     def has_text(self, row: Row) -> bool:
         return all(self.layout.text(row, column) for column in self.layout.fields)
 
-    def labels(self, row: Row) -> tuple[str, ...]:
+    def rows_to_read(self) -> list[Row]:
+        """A label without its text is an error in one of our sheets. In a corpus, such rows are skipped."""
+        if not self.layout.targets:
+            raise missing_column(self.table.name, self.names.get("target", TARGETS)[0], self.table.header)
+        rows = [row for row in self.table.rows if self.has_text(row)]
+        if orphans := [row for row in self.table.rows if not self.has_text(row) and self._labels(row)]:
+            if self.is_ours or not rows:
+                self.layout.example(orphans[0])  # raises the error that names the empty cell
+            log.warning(
+                "%s has a label but no text; %d such rows are left out", orphans[0].place, len(orphans)
+            )
+        return rows
+
+    def annotations(self, rows: Sequence[Row], examples: Sequence[Example]) -> list[Annotation]:
+        """`examples` are the rows' ids and texts."""
+        keys = [
+            RowKey.read(cell, row.place) if (cell := self._cell(row, self._key)) else None for row in rows
+        ]
+        if any(keys):
+            refuse_misplaced_keys(keys, examples, [row.place for row in rows])
+        annotations, overruled = [], []
+        for row, example, key in zip(rows, examples, keys, strict=True):
+            labels, way = self._labels(row), self._way(row)
+            if key and way == HOLDOUT != key.selected_by:
+                overruled.append(row.place)
+            if key and (key.selected_by != A_STRATEGY or way in UNIFORM):  # a key cannot name its strategy
+                way = key.selected_by
+            unusable = any(map(means_unusable, labels))
+            labeled = replace(example, references=() if unusable else labels)
+            annotations.append(Annotation(row.place, labeled, way, unusable, key))
+        if overruled:
+            log.warning(
+                "%s: %r says %r, but the row key decides, and by that it is no test row (%d in all)",
+                *(overruled[0], SELECTED_BY, HOLDOUT, len(overruled)),
+            )
+        return annotations
+
+    def texts_by_title(self, row: Row) -> TextsByTitle:
+        texts: TextsByTitle = {}
+        for column, value in row.cells.items():
+            texts.setdefault(name_key(self._title(column)), []).append(as_text(value))
+        return texts
+
+    def refuse_cut_text(self, row: Row, example: Example) -> None:
+        if example.references and example.input.endswith(CUT_MARK):
+            advice = (
+                "was cut to fit a spreadsheet; give a pool that holds its row (--pool for train and evaluate)"
+            )
+            raise self.layout.error(row, self.layout.fields[0], advice)
+
+    def report_drafts(self) -> None:
+        if self._check is None:
+            return
+        rows = self.table.rows
+        edited = sum(bool(self._labels(row)) and not self.layout.references(row) for row in rows)
+        accepted = sum(
+            draft_check(text) == self._cell(row, self._check) for row in rows for text in self._labels(row)
+        )
+        if edited:
+            log.info(
+                "%s: drafts that were edited in place, and count as labels: %d.", self.table.name, edited
+            )
+        if accepted:
+            log.info("%s: labels that are the same as their draft: %d.", self.table.name, accepted)
+
+    def report_open_rows(
+        self, rows: Sequence[tuple[Row, TextsByTitle | None]], *, is_all: bool, may_be_untouched: bool
+    ) -> None:
+        """Their labels may stand in the wrong column. Each row comes with the pool's, if that is known."""
+        typed = [
+            (row.place, title)
+            for row, original in rows
+            if not self.from_label_studio and (title := self._new_text(row, original))
+        ]
+        advice = ""
+        if typed:
+            place, title = typed[0]
+            advice = (
+                f"the column {title!r} holds new text ({place.rpartition(', ')[2]}). If that is a label, "
+                "move it to 'target'" + f' or pass --column "target={title}"' * _can_be_the_target(title)
+            )
+        if is_all and (typed or not may_be_untouched):
+            raise self._no_labels(advice)
+        if is_all:
+            log.info("%s holds no labels, and is passed over.", self.table.name)
+        elif typed:
+            log.warning("%s: %d rows have no label, but %s", self.table.name, len(typed), advice)
+
+    def _no_labels(self, advice: str) -> DataError:
+        name = self.table.name
+        other = next(filter(None, (self._new_text(row, {}) for row in self.table.rows)), None)
+        hint = f'. If the labels are in the column {other!r}, pass --column "target={other}"'
+        hint *= _can_be_the_target(other)
+        if self.from_label_studio:
+            return DataError(f"{name} holds no submitted annotation: pass Label Studio's export{hint}")
+        problem = f"{name} holds no labels: its target column is empty"
+        if advice:
+            return DataError(f"{problem}, but {advice}")
+        return DataError(f"{problem}. Fill it in and save the file, or leave the file out{hint}")
+
+    def _new_text(self, row: Row, original: TextsByTitle | None) -> str | None:
+        """The title of a column whose text is not in the pool's row.
+
+        Without that row, only text to the right of our score is known to be new.
+        """
+        layout = self.layout
+        known = {layout.id, *layout.fields, *dict(layout.extras).values(), *layout.targets, *self.own_columns}
+        if self.is_ours:  # we add an id even if the pool has one under another name
+            known.update(present(self.table, ["id"]))
+        if original is None:
+            known |= {x for x in row.cells if self._score is None or x < self._score}
+        for column in sorted(row.cells.keys() - known):
+            title, text = self._title(column), self._cell(row, column)
+            before = (original or {}).get(name_key(_ADDED_TO_A_TITLE.sub("", title)), [""])
+            if plain(text) and not any(is_unedited(old, text) for old in before):
+                return title
+        return None
+
+    def _labels(self, row: Row) -> tuple[str, ...]:
         """What is in the target or, while that is empty, a draft that was edited in place."""
         labels = self.layout.references(row) or self._edited_draft(row)
         if shown := next(filter(SHOWN_ERROR.fullmatch, labels), None):
@@ -107,56 +226,6 @@ class Sheet:
             )
         return labels
 
-    def example(self, row: Row) -> Example:
-        return replace(self.layout.example(row), references=self.labels(row))
-
-    def entry(self, row: Row, match: Match) -> Entry:
-        labels = self.labels(row)
-        unusable = any(map(means_unusable, labels))
-        example = replace(match.example, references=() if unusable else labels)
-        if example.references and example.input.endswith(CUT_MARK):
-            advice = (
-                "was cut to fit a spreadsheet; give a pool that holds its row (--pool for train and evaluate)"
-            )
-            raise self.layout.error(row, self.layout.fields[0], advice)
-        return Entry(replace(match, example=example), self._way(row), unusable)
-
-    def report_drafts(self) -> None:
-        if self._check is None:
-            return
-        rows = self.table.rows
-        edited = sum(bool(self.labels(row)) and not self.layout.references(row) for row in rows)
-        accepted = sum(
-            draft_check(text) == self._cell(row, self._check) for row in rows for text in self.labels(row)
-        )
-        if edited:
-            log.info(
-                "%s: drafts that were edited in place, and count as labels: %d.", self.table.name, edited
-            )
-        if accepted:
-            log.info("%s: labels that are the same as their draft: %d.", self.table.name, accepted)
-
-    def new_text(self, row: Row, original: dict[str, list[str]] | None) -> str | None:
-        """The title of a column whose text is not in `original`, which is the pool's row by column name.
-
-        Without that row, only text to the right of our score is known to be new.
-        """
-        layout, header = self.layout, self.table.header
-        known = {layout.id, *layout.fields, *dict(layout.extras).values(), *layout.targets, *self.own_columns}
-        if self.is_ours:  # we add an id even if the pool has one under another name
-            known.update(present(self.table, ["id"]))
-        if original is None:
-            known |= {x for x in row.cells if self._score is None or x < self._score}
-        for column in sorted(row.cells.keys() - known):
-            title = (
-                header[column] if column < len(header) and header[column].strip() else f"number {column + 1}"
-            )
-            before = (original or {}).get(name_key(_ADDED_TO_A_TITLE.sub("", title)), [""])
-            text = plain(self._cell(row, column))
-            if text and not any(text == plain(old) or is_damaged(old, text) for old in before):
-                return title
-        return None
-
     def _label_columns(self, layout: ColumnLayout) -> tuple[int, ...]:
         """Under a rename, `target` holds labels too, unless the file is the user's and has them elsewhere."""
         if not self.is_ours and any(layout.references(row) for row in self.table.rows):
@@ -165,7 +234,7 @@ class Sheet:
         return tuple(column for column in columns if column not in (*layout.fields, self._draft))
 
     def _way(self, row: Row) -> str:
-        """How the row was selected. In a table of the user's, a column of that name may mean anything."""
+        """What the cells say of how the row was selected. In a user's table, they may mean anything."""
         named = self._cell(row, self._selected_by)
         if name_key(named) == HOLDOUT:
             return HOLDOUT
@@ -193,84 +262,14 @@ class Sheet:
             )
         return (draft,)
 
+    def _title(self, column: int) -> str:
+        header = self.table.header
+        return header[column] if column < len(header) and header[column].strip() else f"number {column + 1}"
+
     def _cell(self, row: Row, column: int | None) -> str:
         return "" if column is None else tidy(as_text(row.cells.get(column)))
 
 
-def refuse_unknown_targets(names: Names, sheets: Sequence[Sheet]) -> None:
-    """A renamed target may be missing from the pool or from a sheet, but not from all of them."""
-    for name in names.get("target", ()):
-        if sheets and name not in TARGETS and all(sheet.table.find(name) is None for sheet in sheets):
-            raise missing_column(sheets[0].table.name, name, sheets[0].table.header)
-
-
-# A path, several paths, a DataFrame, or a list of texts or of dicts. A lone string is always a path.
-Rows = str | PathLike[str] | Iterable[Any]
-
-
-def paths_in(rows: Rows) -> list[Path] | None:
-    """The files that `rows` names, or None if it holds the rows themselves."""
-    if isinstance(rows, str | PathLike):
-        return [home_expanded(rows)]
-    if not (isinstance(rows, list | tuple) and all(map(_may_be_path, rows))):
-        return None
-    # Strings are texts unless one names a file. A missing file among the others is then reported.
-    if any(isinstance(row, PathLike) or home_expanded(row).is_file() for row in rows):
-        return [home_expanded(row) for row in rows]
-    return None
-
-
-def table_of(rows: Rows, title: str, task: Task, names: Sequence[str]) -> Table:
-    if paths := paths_in(rows):
-        return read_table(paths, names)
-    records = ((f"{title}, row {n}", record) for n, record in enumerate(records_in(rows, task), 1))
-    table = stream_records(title, records, names).table()
-    if not table.rows:
-        raise DataError(f"there are no rows in {title}")
-    return table
-
-
-def records_in(rows: Any, task: Task) -> Iterator[Any]:
-    if isinstance(rows, Mapping):
-        raise DataError("rows must be a list or a DataFrame, not a dict: wrap it in pandas.DataFrame(...)")
-    if hasattr(rows, "notna"):  # pandas has several values for an empty cell
-        rows = rows.astype(object).where(rows.notna(), None)
-        rows = rows.rename(columns=str).to_dict("records") if hasattr(rows, "columns") else rows
-    for row in rows:
-        if is_dataclass(row) and not isinstance(row, type):
-            row = asdict(row)
-        elif row is None or isinstance(row, str):
-            row = {task.fields[0]: row}
-        if isinstance(row, Mapping):
-            row = {str(key): _plain(value) for key, value in row.items()}
-        yield row
-
-
-def sheets_in(folder: Path, others: Sequence[Path]) -> list[Path]:
-    """The tables in a folder, apart from `others` and from the hidden and lock files of editors."""
-    skipped = {path.resolve() for path in others}
-    files = [
-        path
-        for path in sorted(folder.iterdir())
-        if not path.name.startswith((".", "~$")) and path.suffix != ".xml" and path.resolve() not in skipped
-    ]
-    sheets = []
-    for path in tables_in(files):
-        assert isinstance(path, Path)
-        if path.is_file() and format_of(path) in {*FORMATS, *INPUT_SUFFIXES} - {".txt"}:
-            sheets.append(path)
-        else:
-            log.warning("%s is not read. If it holds labels, save it in %s as .xlsx or .csv", path, folder)
-    return sheets
-
-
-def _may_be_path(row: object) -> bool:
-    if isinstance(row, str):
-        return len(row) < 250 and format_of(Path(row)) in (*FORMATS, *INPUT_SUFFIXES)
-    return isinstance(row, PathLike)
-
-
-def _plain(value: Any) -> Any:
-    """NumPy's numbers and arrays, and tuples, as the values that JSON has."""
-    value = value.tolist() if hasattr(value, "tolist") else value
-    return list(value) if isinstance(value, tuple) else value
+def _can_be_the_target(title: str | None) -> bool:
+    """A column of drafts cannot, because its untouched drafts would become labels."""
+    return title not in (None, DRAFT, DRAFT_BESIDE_THE_POOLS)

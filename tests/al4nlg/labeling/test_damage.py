@@ -9,12 +9,15 @@ import pytest
 
 from al4nlg import DataError, Session
 from al4nlg.labeling.model import LazyLearner
+from tests.al4nlg.labeling.editing import without
 from tests.support.table_files import fill, load, save
 from tests.support.workbench import ROOT, al4nlg
 
 FIXTURES = ROOT / "tests/fixtures/labeling"
 RUSSIAN = [row[0] for row in load(FIXTURES / "russian.csv")[1:]]
 TICKETS = ["half-labeled.csv", "--task", "summarization", "--column", "input=Ticket", "--n", 2]
+
+with_and_without_keys = pytest.mark.parametrize("keys", [True, False], ids=["keys", "no keys"])
 
 
 @pytest.fixture(autouse=True)
@@ -24,11 +27,11 @@ def folder(tmp_path, monkeypatch):
         shutil.copy(FIXTURES / name, name)
 
 
-def sheet_of(texts, name="1.csv", *, ids=False):
+def sheet_of(texts, name="1.csv", *, ids=False, keys=True):
     pool = [{"id": f"t{n}", "input": text} if ids else text for n, text in enumerate(texts)]
     session = Session(pool, task="summarization")
     session.select(len(texts), output=name)
-    return session, Path(name)
+    return session, Path(name) if keys else without(Path(name), "row_key")
 
 
 def refusal(*arguments):
@@ -114,16 +117,18 @@ def saved_as_ascii(sheet):
     return sheet
 
 
+@with_and_without_keys
 @pytest.mark.parametrize("ids", [False, True])
 @pytest.mark.parametrize("texts", [RUSSIAN, ["Die Tür klemmt.", "Le café est froid ?"]], ids=["all", "some"])
-def test_letters_that_became_question_marks_are_restored_from_the_pool(texts, ids):
-    session, sheet = sheet_of(texts, ids=ids)
+def test_letters_that_became_question_marks_are_restored_from_the_pool(texts, ids, keys):
+    session, sheet = sheet_of(texts, ids=ids, keys=keys)
     session.label(saved_as_ascii(fill(sheet, ["Is it?", "b", "c", "d"])))
     assert (sorted(e.input for e in session.labeled), session.unlabeled) == (sorted(texts), [])
 
 
-def test_lost_letters_that_nothing_restores_are_refused():
-    session, sheet = sheet_of(RUSSIAN)
+@with_and_without_keys
+def test_lost_letters_that_nothing_restores_are_refused(keys):
+    session, sheet = sheet_of(RUSSIAN, keys=keys)
     original = load(sheet)
     with pytest.raises(DataError, match="line 3: letters of the label have become question marks"):
         session.label(saved_as_ascii(fill(sheet, ["fine", "die Tür"])))
@@ -133,33 +138,36 @@ def test_lost_letters_that_nothing_restores_are_refused():
             reader.label(saved_as_ascii(without_ids))
 
 
-def test_a_real_correction_in_another_script_is_an_edit():
-    session, sheet = sheet_of(RUSSIAN[3:])
+@with_and_without_keys
+def test_a_real_correction_in_another_script_is_an_edit(keys):
+    session, sheet = sheet_of(RUSSIAN[3:], keys=keys)
     session.label(fill(fill(sheet, ["Крыша течет над залом?"], "input"), ["Течёт?"]))
     assert [e.input for e in session.labeled] == ["Крыша течет над залом?"]
 
 
+@with_and_without_keys
 @pytest.mark.parametrize("ids", [False, True])
 @pytest.mark.parametrize(
     "texts", [RUSSIAN, [f"Order {n} has not arrived" for n in range(6)]], ids=["unlike", "alike"]
 )
-def test_an_input_column_that_was_sorted_alone_is_refused(texts, ids):
-    session, sheet = sheet_of(texts, ids=ids)
+def test_an_input_column_that_was_sorted_alone_is_refused(texts, ids, keys):
+    session, sheet = sheet_of(texts, ids=ids, keys=keys)
     fill(fill(sheet, sorted(texts), "input"), "abcdef")
-    for reader in (session,) if ids else (session, Session(task="summarization")):
+    for reader in (session,) if ids and not keys else (session, Session(task="summarization")):
         with pytest.raises(DataError, match=r"line \d: the text belongs to another row"):
             reader.label(sheet)
-    at = load(sheet)[0].index("id")
-    session.label(save(sheet, [row[:at] + row[at + 1 :] for row in load(sheet)]))
+    session.label(without(sheet, "row_key", "id"))
     assert [(e.input, *e.references) for e in session.labeled] == list(
         zip(sorted(texts), "abcdef", strict=False)
     )
 
 
-def test_answers_that_were_sorted_alone_are_refused():
+@with_and_without_keys
+def test_answers_that_were_sorted_alone_are_refused(keys):
     pool = [{"context": f"Room {n} is on floor {9 - n}", "answer": f"floor {9 - n}"} for n in range(5)]
     session = Session(pool, task="question_generation")
     session.select(5, output="1.csv")
+    without(Path("1.csv"), *[] if keys else ["row_key"])
     with pytest.raises(DataError, match="belongs to another row"):
         session.label(fill(fill(Path("1.csv"), sorted(row["answer"] for row in pool), "answer"), "abcde"))
 

@@ -1,6 +1,7 @@
 """Against the files that a real Label Studio took and gave."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 from xml.etree import ElementTree
@@ -44,7 +45,8 @@ def test_we_write_the_files_that_it_imported(monkeypatch):
     monkeypatch.setattr(LazyLearner, "outputs", lambda _, rows: [" ".join(e.input.split()[:4]) for e in rows])
     session().select(5, holdout=2, drafts=True, output="tasks.json")
     for name in ("tasks.json", "tasks.xml"):
-        assert Path(name).read_bytes() == (REAL / name).read_bytes()
+        without_keys = re.sub(rb'"row_key": "[^"]*", ', b"", Path(name).read_bytes())
+        assert without_keys == (REAL / name).read_bytes()
 
 
 @pytest.mark.parametrize("name", ["export.json", "export.csv", "export-with-copied-prediction.csv"])

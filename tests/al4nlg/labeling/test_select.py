@@ -50,7 +50,7 @@ def test_labeled_rows_never_come_back_and_empty_ones_do(select, tmp_path, strate
     header = [
         title for title in read_csv(tmp_path / "1.csv")[0] if (title, strategy) != ("selected_by", "dual")
     ]
-    assert header == ["Text", "Team", "id", "selection_score", "target"]
+    assert header == ["Text", "Team", "id", "row_key", "selection_score", "target"]
     labeled = label(tmp_path / "1.csv", 3)
     write_csv(tmp_path / "pool.csv", read_csv(tmp_path / "pool.csv")[::-1])
     assert select("2.csv", "--labeled", "1.csv", strategy=strategy, n=len(TEXTS) - 3).exit_code == 0

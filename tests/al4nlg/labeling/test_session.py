@@ -13,6 +13,7 @@ from al4nlg import DataError, Session, StudyError
 from al4nlg.labeling.model import LazyLearner
 from data_prep.tables.reading import read_table
 from repro.models.learner import Output
+from tests.al4nlg.labeling.editing import without
 from tests.support.table_files import fill, load, save
 from tests.support.workbench import al4nlg, read_csv
 
@@ -194,6 +195,7 @@ def test_held_out_rows_get_no_draft_and_are_never_trained_on_or_offered_again(pa
     assert load(sheet)[0] == [
         "input",
         "id",
+        "row_key",
         "selection_score",
         "selected_by",
         "draft_check",
@@ -421,9 +423,8 @@ def test_the_draft_column_is_never_taken_or_suggested_as_the_target():
     session().select(3, drafts=True, output=(sheet := Path("1.csv")))
     later = session(labeled=fill(sheet, ["edited"], "draft"), columns={"target": "draft"})
     assert [e.references for e in later.labeled] == [("edited",)]
-    at = load(sheet)[0].index("draft_check")
     with pytest.raises(DataError, match=r"the column 'draft' holds new text .* move it to 'target'$"):
-        session(labeled=save(sheet, [row[:at] + row[at + 1 :] for row in load(sheet)]))
+        session(labeled=without(sheet, "draft_check"))
 
 
 def test_labels_in_an_added_column_are_noticed_without_the_pool():

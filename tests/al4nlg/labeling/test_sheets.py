@@ -9,7 +9,7 @@ from al4nlg import DataError, Session
 from data_prep.tables.cells import EXCEL_CELL_LIMIT, excel_length, protect, spell, unprotect, unspell
 from data_prep.tables.examples import read_table_examples
 from data_prep.tables.reading import read_table
-from tests.al4nlg.labeling.chosen_rows import write_sheet
+from tests.al4nlg.labeling.editing import without, write_sheet
 from tests.support.table_files import SUMMARY, fill, load, save
 
 SUFFIXES = ["csv", "tsv", "xlsx", "jsonl"]
@@ -40,7 +40,8 @@ def test_the_columns_and_their_order(tmp_path):
     sheet = tmp_path / "new" / "next.csv"
     write_sheet(state, sheet, [b, a, c], [-1 / 3, None, None])
     assert sheet.read_bytes().startswith(b"\xef\xbb\xbf")
-    assert load(sheet) == [
+    assert load(sheet)[0][2:5] == ["id", "row_key", "selection_score"]
+    assert load(without(sheet, "row_key")) == [
         ["Team ", "Input", "id", "selection_score", "target"],
         ["007", "b", b.id, "-0.333333", ""],
         ["é", "a", a.id, "", ""],
@@ -50,7 +51,7 @@ def test_the_columns_and_their_order(tmp_path):
 
 def test_the_pools_own_id_and_target_are_not_doubled_and_json_keeps_its_types(written):
     sheet = written("next.jsonl", [["ID", "target", "input", "tags"], [7, None, "a", {"n": [1]}]])
-    assert load(sheet) == [
+    assert load(without(sheet, "row_key")) == [
         ["ID", "target", "input", "tags", "selection_score"],
         [7, None, "a", {"n": [1]}, -0.5],
     ]
@@ -73,10 +74,10 @@ def test_formulas_are_disarmed_in_text_files(written, suffix):
 def test_a_workbook_has_text_cells_and_is_laid_out_for_reading(written):
     path = written("next.xlsx", [["input", "=note"], *([text, "long " * 99] for text in AWKWARD)])
     sheet = openpyxl.load_workbook(path).active
-    assert {cell.data_type for column in "ABC" for cell in sheet[column]} == {"s"}
-    assert (sheet["A2"].value, sheet["D2"].value, sheet["E2"].number_format) == ("=1+1", -0.5, "@")
+    assert {cell.data_type for column in "ABCD" for cell in sheet[column]} == {"s"}
+    assert (sheet["A2"].value, sheet["E2"].value, sheet["F2"].number_format) == ("=1+1", -0.5, "@")
     assert (sheet.freeze_panes, sheet["B2"].alignment.wrap_text) == ("A2", True)
-    assert [sheet.column_dimensions[column].width for column in "BE"] == [70, 50]
+    assert [sheet.column_dimensions[column].width for column in "BF"] == [70, 50]
     assert sheet.row_dimensions[2].height == 8 * 15
 
 
@@ -91,18 +92,19 @@ def test_escapes_are_exact():
 def test_a_spreadsheet_that_takes_the_apostrophe_away(written, tmp_path):
     texts = ["=a", "'=b", "'c"]
     header, *rows = load(written("next.csv", [["input"], *([text] for text in texts)]))
-    saved = save(tmp_path / "saved.csv", [header, *([row[0][1:], *row[1:3], "'-x"] for row in rows)])
+    saved = save(tmp_path / "saved.csv", [header, *([row[0][1:], *row[1:-1], "'-x"] for row in rows)])
     state = session(tmp_path / "pool.jsonl", [saved])
     assert {e.input: e.references for e in state.labeled} == dict.fromkeys(texts, ("'-x",))
 
 
+@pytest.mark.parametrize("deleted", [(), ("row_key",)], ids=["keys", "no keys"])
 @pytest.mark.parametrize("suffix", SUFFIXES)
-def test_training_text_is_whole_whatever_the_sheet_could_hold(written, tmp_path, suffix):
+def test_training_text_is_whole_whatever_the_sheet_could_hold(written, tmp_path, suffix, deleted):
     texts = ["a\0b\uffff", "word " * 8000 + "one", "word " * 8000 + "two", "😀" * 20_000, "\x01." * 20_000]
     sheet = written(f"next.{suffix}", [["id", "input"], *enumerate(texts)])
     if suffix == "xlsx":
         assert max(excel_length(row[1]) for row in load(sheet)) == EXCEL_CELL_LIMIT
-    state = session(tmp_path / "pool.jsonl", [fill(sheet, "01234")])
+    state = session(tmp_path / "pool.jsonl", [without(fill(sheet, "01234"), *deleted)])
     assert {e.references[0]: e.input for e in state.labeled} == dict(zip("01234", texts, strict=True))
 
 
@@ -131,11 +133,11 @@ def test_only_an_empty_sheet_is_overwritten(written, suffix):
 def test_work_beside_the_target_column_is_kept(written):
     sheet = written("next.xlsx")
     book = openpyxl.load_workbook(sheet)
-    book.active["F2"] = "a label in the wrong column"
+    book.active["G2"] = "a label in the wrong column"
     book.save(sheet)
     with pytest.raises(DataError, match=r"it holds labels \(row 2\)"):
         written(sheet.name)
-    book.active["F2"] = None
+    book.active["G2"] = None
     book.create_sheet().append(["notes"])
     book.save(sheet)
     with pytest.raises(DataError, match="not an empty sheet of ours"):

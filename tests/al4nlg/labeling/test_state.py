@@ -3,7 +3,7 @@
 import pytest
 
 from al4nlg import DataError, Session
-from tests.al4nlg.labeling.chosen_rows import write_sheet
+from tests.al4nlg.labeling.editing import write_sheet
 from tests.support.table_files import fill, load, save
 
 A, B, C, D = [
@@ -154,7 +154,16 @@ def test_renames_serve_the_pool_and_our_sheets(tmp_path, filled):
     pool, sheet = save(tmp_path / "pool.csv", rows), tmp_path / "next.csv"
     state = session(pool, columns=columns)
     write_sheet(state, sheet, state.unlabeled, [1])
-    assert load(sheet)[0] == ["Key", "Ticket", "Summary", "target (pool)", "id", "selection_score", "target"]
+    assert load(sheet)[0] == [
+        "Key",
+        "Ticket",
+        "Summary",
+        "target (pool)",
+        "id",
+        "row_key",
+        "selection_score",
+        "target",
+    ]
     older = save(tmp_path / "older.csv", [["input", "target"], [C, "c"]])
     after = session(pool, [fill(sheet, ["a"], filled), older], columns=columns)
     assert labels(after) == {A: ("a",), B: ("b",), C: ("c",)}

@@ -1,0 +1,144 @@
+"""What the annotations add up to: the rows that are trained on, held out, unusable and left."""
+
+import logging
+from collections import Counter
+from collections.abc import Container, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from al4nlg.labeling.keys import HOLDOUT, UNIFORM, text_key
+from al4nlg.labeling.pool import Pool
+from al4nlg.labeling.sheets import Annotation
+from data_prep.examples import Example
+from data_prep.overlap import Overlap
+from data_prep.tables.columns import row_id
+from data_prep.tables.examples import merged
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class SettledRow:
+    """A row that is labeled, held out or unusable, and so is not offered again."""
+
+    key: str  # the `text_key` from before any correction
+    example: Example  # with every label that it was given
+    selected_by: str  # HOLDOUT, a strategy, or "" for a fair sample
+    unusable: bool
+    versions: frozenset[Example]  # as the pool and each sheet have it
+    keys: frozenset[str]  # of those, and of an original that only a row key tells of
+
+    @property
+    def is_held_out(self) -> bool:
+        return self.selected_by == HOLDOUT and not self.unusable
+
+    @property
+    def strategy(self) -> str:
+        return "" if self.selected_by in UNIFORM else self.selected_by
+
+
+@dataclass(frozen=True)
+class LabelingState:
+    settled: list[SettledRow]  # sorted by text, so that no file's order matters
+    training: list[SettledRow]
+    labeled: list[Example]  # those of `training`
+    held_out: list[Example]  # some may have no label yet
+    unlabeled: list[Example]  # in the pool's order, each input once
+    # The numbers of the other rows:
+    unusable: int
+    overlapping_labeled: int
+    overlapping_unlabeled: int
+
+
+def state_of(pool: Pool, annotations: Iterable[Annotation], overlap: Overlap) -> LabelingState:
+    """A row that overlaps a held-out one is neither trained on nor offered."""
+    settled = settle(annotations, pool.rows)
+    tests = [row for row in settled if row.is_held_out]
+    labeled = [row for row in settled if not (row.is_held_out or row.unusable)]
+    training = apart(labeled, tests, overlap)
+
+    taken = {copy.content for row in settled for key in row.keys for copy in pool.with_key(key)}
+    left: dict[tuple[str, ...], Example] = {}
+    for example in pool.examples:
+        if example.content not in taken:
+            left.setdefault(example.content, example)
+    unlabeled = overlap.apart(list(left.values()), _versions(tests))
+    return LabelingState(
+        settled=settled,
+        training=training,
+        labeled=[row.example for row in training],
+        held_out=[row.example for row in tests],
+        unlabeled=unlabeled,
+        unusable=sum(row.unusable for row in settled),
+        overlapping_labeled=len(labeled) - len(training),
+        overlapping_unlabeled=len(left) - len(unlabeled),
+    )
+
+
+def apart(rows: Sequence[SettledRow], tests: Sequence[SettledRow], overlap: Overlap) -> list[SettledRow]:
+    """The rows that overlap no test row, before or after a correction of either."""
+    clear = set(overlap.apart(_versions(rows), _versions(tests)))
+    keys = {key for row in tests for key in row.keys}
+    return [row for row in rows if row.versions <= clear and keys.isdisjoint(row.keys)]
+
+
+def settle(annotations: Iterable[Annotation], pool_ids: Container[str]) -> list[SettledRow]:
+    """One row for each input, with all of its labels, and an id that no other row has."""
+    groups = [
+        group
+        for group in _by_row(annotations)
+        if any(a.is_answered or a.selected_by == HOLDOUT for a in group)
+    ]
+    firsts = [min(group, key=_edited_first) for group in groups]
+    uses = Counter(first.example.id for first in firsts)
+    rows, disputed = [], []
+    for first, group in zip(firsts, groups, strict=True):
+        labeled = [annotation.example for annotation in group if annotation.example.references]
+        example = merged([first.example, *labeled])
+        if first.origin is None and (example.id in pool_ids or uses[example.id] > 1):
+            example = replace(example, id=row_id(example.input, example.answer, example.extras))
+        if len({version.references for version in labeled}) > 1:
+            disputed.append(example.id)
+        rows.append(_settled(first.original_key, example, group))
+    if disputed:
+        log.warning(
+            "%d inputs (such as the id %r) were given different labels. All count as references in a test, "
+            "and one of them is trained on",
+            *(len(disputed), min(disputed)),
+        )
+    return sorted(rows, key=lambda row: (row.example.content, row.example.id))
+
+
+def _by_row(annotations: Iterable[Annotation]) -> list[list[Annotation]]:
+    by_key: dict[str, list[Annotation]] = {}
+    for annotation in annotations:
+        by_key.setdefault(annotation.original_key, []).append(annotation)
+    rows: dict[str, list[Annotation]] = {}
+    for key, group in by_key.items():
+        # Outside the pool, a file without keys may hold a row as it was corrected.
+        first = min(group, key=_edited_first)
+        rows.setdefault(key if first.origin else text_key(first.example), []).extend(group)
+    return list(rows.values())
+
+
+def _edited_first(annotation: Annotation) -> tuple[object, ...]:
+    """The first of a row's annotations gives the text that is trained on."""
+    example = annotation.example
+    is_original = text_key(example) == annotation.original_key
+    return not example.references, annotation.origin is None, is_original, example.content, example.id
+
+
+def _settled(key: str, example: Example, group: Sequence[Annotation]) -> SettledRow:
+    ways = {annotation.selected_by for annotation in group}
+    versions = frozenset(version for each in group for version in (each.example, each.origin) if version)
+    return SettledRow(
+        key=key,
+        example=example,
+        selected_by=HOLDOUT if HOLDOUT in ways else min(ways.difference(UNIFORM), default=""),
+        unusable=any(annotation.unusable for annotation in group),
+        versions=versions,
+        keys=frozenset({annotation.original_key for annotation in group} | set(map(text_key, versions))),
+    )
+
+
+def _versions(rows: Iterable[SettledRow]) -> list[Example]:
+    return [version for row in rows for version in row.versions]

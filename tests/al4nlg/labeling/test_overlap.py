@@ -1,0 +1,104 @@
+"""Nothing that overlaps a test row is trained on, by the rule that studies use."""
+
+from pathlib import Path
+
+import pytest
+
+from al4nlg import Session, StudyError
+from al4nlg.labeling.model import LazyLearner
+from tests.support.table_files import fill, save
+
+THINGS = ["gate", "tap", "lamp", "lift", "roof", "door"]
+QUESTIONS = [
+    {"context": f"The {thing} broke on Monday and Ana fixed it.", "answer": answer}
+    for thing in THINGS
+    for answer in ("Monday", "Ana", thing)
+]
+VARIANTS = [
+    text
+    for thing in THINGS
+    for text in (f"The {thing} is broken.", f"the {thing} is broken", f"THE {thing.upper()} IS BROKEN!")
+]
+TONES = [{"input": f"the {thing} is broken", "Tone": tone} for thing in THINGS for tone in ("a", "b", "c")]
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def trained(monkeypatch):
+    """The examples of each model that `evaluate` trains."""
+    lessons = []
+    monkeypatch.setattr(LazyLearner, "train", lambda _, examples: lessons.append(examples))
+    monkeypatch.setattr(LazyLearner, "outputs", lambda _, examples: ["x"] * len(examples))
+    return lessons
+
+
+def things(rows):
+    return {row.input.lower().split()[1] for row in rows}
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("pool", "task"),
+    [
+        (QUESTIONS, {"task": "question_generation"}),
+        (VARIANTS, {"task": "summarization"}),
+        (TONES, {"prompt": "Rewrite: {input} Tone: {Tone}"}),
+    ],
+    ids=["contexts", "variants", "tones"],
+)
+def test_whole_groups_are_held_out(pool, task, seed):
+    batch = Session(pool, seed=seed, **task).select(12, holdout=6)
+    assert (len(things(batch[:6])), things(batch[:6]) & things(batch[6:])) == (2, set())
+
+
+def test_the_rest_of_a_group_that_was_cut_is_never_offered():
+    session = Session(QUESTIONS, task="question_generation")
+    with pytest.raises(StudyError, match="13 rows are wanted and 12 are left that overlap no test row"):
+        session.select(13, holdout=4)
+    tests = session.select(0, holdout=4, output="1.csv")
+    later = Session(QUESTIONS, task="question_generation", labeled=fill(Path("1.csv"), "abcd"))
+    assert later.summary == "Rows: 4 held out, 2 unlabeled but overlapping a test row, 12 unlabeled."
+    assert things(later.select(12)).isdisjoint(things(tests))
+
+
+def test_a_later_test_set_costs_no_label():
+    session = Session(
+        VARIANTS, task="summarization", labeled=[{"input": t, "target": "x"} for t in VARIANTS[:15:3]]
+    )
+    with pytest.raises(StudyError, match="4 rows are wanted and 3 are left that can be held out"):
+        session.select(0, holdout=4)
+    assert (things(session.select(0, holdout=3)), len(session.labeled)) == ({"door"}, 5)
+
+
+def test_a_label_that_overlaps_a_held_out_row_is_kept_but_not_trained_on():
+    rows = [["input", "selected_by", "target"], [VARIANTS[0], "holdout", "a"]]
+    sheet = save(Path("1.csv"), [*rows, [VARIANTS[1], "", "b"], [VARIANTS[3], "", "c"]])
+    Session(task="summarization", labeled=sheet).write_labels("all.jsonl")
+    for labeled in (sheet, "all.jsonl"):
+        session = Session(task="summarization", labeled=labeled)
+        assert session.summary == "Rows: 1 labeled, 1 held out, 1 labeled but overlapping a test row."
+        assert [example.references for example in session.labeled] == [("c",)]
+
+
+@pytest.mark.parametrize(("task", "left"), [("paraphrase", 0), ("summarization", 1)])
+def test_a_paraphrase_overlaps_its_reverse(task, left):
+    pair = ["The gate is broken.", "The gate does not work."]
+    session = Session(pair, task=task)
+    (test,) = session.select(0, holdout=1)
+    (other,) = set(pair) - {test.input}
+    session.label({test.id: other})
+    assert len(session.unlabeled) == left
+    session.label([{"input": other, "target": test.input}])
+    assert len(session.labeled) == left
+
+
+def test_variants_of_the_rows_of_a_test_file_are_not_trained_on(trained, caplog):
+    labeled = [{"input": text, "target": "x"} for text in VARIANTS[::3]]
+    test = [{"input": text, "target": "x"} for text in VARIANTS[1:12:3]]
+    Session(task="summarization", metric="chrf", labeled=labeled).evaluate(test)
+    assert things(trained[-1]) == {"roof", "door"}
+    assert "4 labeled rows overlap a test row, so they are not trained on" in caplog.text
