@@ -14,7 +14,7 @@ from repro.jobs import Part
 from repro.metrics.scoring import score
 from repro.run.hardware import Hardware
 from repro.run.launch import RunSummary, run_study
-from repro.store.tables import ScoreRow, read_scores
+from repro.store.tidy import ScoreRow, read_scores
 from repro.strategies.state import Picks, PoolState
 from repro.strategies.variants import StrategyEntry, read_entry
 from repro.study import Study, load_study

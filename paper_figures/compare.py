@@ -1,29 +1,30 @@
 """Several studies in one figure and one table: two models, say, or two learning rates."""
 
 import os
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from paper_figures.draw import write_whole
-from paper_figures.errors import ResultsError
+from paper_figures.draw import write_all
 from paper_figures.findings import points
-from paper_figures.markup import Column, Table, latex, markdown
+from paper_figures.markup import Column, Table, latex, markdown, to_csv
 from paper_figures.names import NOT_RUN, metric_title, strategy_title
-from paper_figures.plots.studies import plot_studies
+from paper_figures.plots.curves import plot_studies
 from paper_figures.plots.style import house_style, render
 from paper_figures.report.deviations import show
 from paper_figures.results import Results, read_results
 from paper_figures.stats.curves import learning_curves
 from paper_figures.stats.outcomes import tabulate, verdict_cells
-from paper_figures.study import RecordedStudy
-from paper_figures.tidy import to_csv
+from repro.errors import ResultsError
+from repro.settings import Binds, keys_marked
+from repro.store.identity import METRIC_CODE, SPLITTING, TEST_DATA, Fact, facts
+from repro.store.provenance import RecordedStudy
 
-PLAIN_TO_SEE = {"name", "strategies", "variants", "needs_gpu"}  # settings that the stamp need not tell apart
-DECODING = {"max_new_tokens", "clean_up_spaces"}
 FINAL = {"repetitions": "final_repetitions", "mean": "score", "low": "score_low", "high": "score_high"}
 
 
@@ -33,17 +34,15 @@ class Studies:
 
     @property
     def stamp(self) -> str:
-        """A line for each study, with its model and the settings in which the studies differ."""
-        settings = {label: _settings(each.study) for label, each in self.results.items() if each.study}
+        """A line for each study, with its model and whatever else differs between the studies."""
         lines = []
-        for label in self.results:
-            own = settings.get(label, {})
-            facts = [
-                f"{key} {show(value)}"
-                for key, value in own.items()
-                if key == "model" or any(other.get(key, value) != value for other in settings.values())
-            ]
-            lines.append(f"{label}: {'; '.join(facts) or 'no study.json'}.")
+        for label, each in self.results.items():
+            if each.study is None:
+                lines.append(f"{label}: no study.json.")
+                continue
+            own = self._facts[label]
+            differing = (f"{fact} {_shown(own[fact])}" for fact in own if self._differs(fact))
+            lines.append(f"{label}: {'; '.join([f'model {each.settings.model}', *differing])}.")
         return "\n".join(lines)
 
     @property
@@ -51,30 +50,45 @@ class Studies:
         unfinished = (f"{label}: {each.shortfall}" for label, each in self.results.items() if each.shortfall)
         return " ".join([*unfinished, *self._unlike_scores()])
 
+    @cached_property
+    def _facts(self) -> dict[str, dict[Fact, Any]]:
+        return {label: _facts_to_show(each.study) for label, each in self.results.items() if each.study}
+
+    def _differs(self, fact: Fact, labels: Iterable[str] | None = None) -> bool:
+        values = [own[fact] for own in map(self._facts.__getitem__, labels or self._facts) if fact in own]
+        return any(value != values[0] for value in values)
+
     def _unlike_scores(self) -> Iterator[str]:
-        entries = [entry for each in self.results.values() if each.study for entry in each.study.datasets]
-        for name, title in {entry.name: entry.title for entry in entries}.items():
-            own = [(entry, entry.record) for entry in entries if entry.name == name and entry.record]
-            if len({record.sha256.get("test.jsonl") for _, record in own}) > 1:
+        titles = {d.name: d.title for each in self.results.values() if each.study for d in each.datasets}
+        for name, title in titles.items():
+            if self._differs(Fact(TEST_DATA, name)):
                 yield f"The studies have different test sets for {title}, so their scores do not compare."
-            ways = {(entry.metric, entry.metric_code or entry.splitting or "13a") for entry, _ in own}
-            for metric, count in Counter(sorted(metric for metric, _ in ways)).items():
-                if count > 1 and metric != "chrf":  # which splits no words
+            metrics = {label: own.get(Fact("metric", name)) for label, own in self._facts.items()}
+            for metric in sorted(set(filter(None, metrics.values())) - {"chrf"}):  # which splits no words
+                labels = [label for label in metrics if metrics[label] == metric]
+                if any(self._differs(Fact(key, name), labels) for key in (METRIC_CODE, SPLITTING)):
                     yield (
-                        f"On {title}, the studies compute {metric_title(metric)} with different code or word "
-                        "splitting, so their scores do not compare."
+                        f"On {title}, the studies compute {metric_title(metric)} with different code or "
+                        "word splitting, so their scores do not compare."
                     )
 
 
-def _settings(study: RecordedStudy) -> dict[str, object]:
-    """The study's keys, what its labels stand for, and how each dataset's outputs were made."""
+def _facts_to_show(study: RecordedStudy) -> dict[Fact, Any]:
+    """Those of the whole experiment, and the keys that its verdicts depend on. The model is always named."""
     settings = study.settings
-    found = settings.model_dump(exclude=PLAIN_TO_SEE)
-    found |= {f"strategy {label} is": settings.variants.get(label, label) for label in settings.strategies}
-    for entry in study.datasets:
-        own = {"prompt": repr(entry.prompt), **entry.model_dump(include=DECODING, exclude_none=True)}
-        found |= {f"{entry.title}'s {key}": value for key, value in own.items()}
-    return found
+    rounds, analysis = len(settings.schedule), bool(settings.analysis_batch)
+    found = facts(study, study.datasets, settings.strategies, rounds, analysis=analysis)
+    del found[Fact("model")]
+    return found | {Fact(key): getattr(settings, key) for key in keys_marked(Binds.VERDICTS)}
+
+
+def _shown(value: object) -> str:
+    """A hash is cut short, and a prompt is quoted."""
+    if not isinstance(value, str):
+        return show(value)
+    if found := re.fullmatch(r"(?:sha256:)?([0-9a-f]{16,})", value):
+        return found[1][:8]
+    return repr(value) if "{" in value else value
 
 
 def compare(folders: Sequence[Path], out: Path) -> list[Path]:
@@ -96,7 +110,7 @@ def compare(folders: Sequence[Path], out: Path) -> list[Path]:
         "compare.csv": to_csv(numbers),
         "compare_curves.csv": to_csv(curves),
     }
-    return [write_whole(Path(out) / name, content) for name, content in files.items()]
+    return write_all({out / name: content for name, content in files.items()})
 
 
 def _labels(folders: Sequence[Path]) -> list[str]:

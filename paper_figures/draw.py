@@ -2,21 +2,19 @@
 
 import logging
 import os
-import uuid
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from data_prep.atomic import replacing
 from paper_figures import findings, tables
-from paper_figures.errors import MissingResultsError, ResultsError
 from paper_figures.figures import FIGURES
-from paper_figures.markup import latex, markdown
+from paper_figures.markup import latex, markdown, to_csv
 from paper_figures.names import DRAWN_WITH, NAMES, REPORT
 from paper_figures.plots.style import drawing_stack, house_style, render
 from paper_figures.report.page import Contents, report
 from paper_figures.results import Results, read_results
 from paper_figures.stats.comparisons import repetition_intervals
-from paper_figures.tidy import to_csv
+from repro.errors import MissingResultsError, ResultsError
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +37,7 @@ def draw(out: Path, names: Sequence[str] = (), source: Path | None = None) -> li
     for name in names:
         if name not in NAMES:
             raise ResultsError(f"there is no figure or table {name!r}; choose from {', '.join(NAMES)}")
-    out, wanted = Path(out), names or NAMES
+    wanted = names or NAMES
     results, contents = read_results(source or out), Contents()
     files: dict[Path, bytes] = {}
     for name in (*FIGURES, *TABLES):
@@ -59,7 +57,14 @@ def draw(out: Path, names: Sequence[str] = (), source: Path | None = None) -> li
         files[out / DRAWN_WITH] = drawing_stack().encode()
     if REPORT in wanted:
         files[out / "report.html"] = report(results, contents)
-    return [write_whole(path, content) for path, content in files.items()]
+    return write_all(files)
+
+
+def write_all(files: Mapping[Path, bytes]) -> list[Path]:
+    for path, content in files.items():
+        with replacing(path) as scratch:
+            scratch.write_bytes(content)
+    return list(files)
 
 
 def _figure_files(name: str, results: Results, contents: Contents) -> dict[str, bytes]:
@@ -84,20 +89,3 @@ def _table_files(name: str, results: Results, contents: Contents) -> dict[str, b
         files[f"{stem}.tex"] = latex(table).encode()
         files[f"{stem}.csv"] = to_csv(numbers)
     return files
-
-
-def write_whole(path: Path, content: bytes) -> Path:
-    """Write to a temporary file and rename it, so that no half-written file is left."""
-    scratch = path.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with scratch.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        return scratch.replace(path)
-    except OSError as error:
-        raise ResultsError(f"cannot write {path}: {error.strerror}") from error
-    finally:
-        with suppress(OSError):
-            scratch.unlink()

@@ -6,19 +6,20 @@ from collections.abc import Callable, Mapping, Sequence
 import pandas as pd
 from matplotlib.figure import Figure
 
-from paper_figures.errors import MissingResultsError
 from paper_figures.plots.batches import plot_batches
 from paper_figures.plots.curves import plot_curves
 from paper_figures.plots.gains import plot_gains
 from paper_figures.plots.significance import plot_significance
 from paper_figures.plots.verdicts import plot_verdicts
 from paper_figures.report.answer import answer
+from paper_figures.report.cautions import rescoring
 from paper_figures.results import Dataset, Results
 from paper_figures.stats.baselines import copy_scores
 from paper_figures.stats.batches import batch_means
 from paper_figures.stats.comparisons import relative_gains, significance
 from paper_figures.stats.curves import curves_by_words, learning_curves
 from paper_figures.stats.outcomes import tabulate, verdict_cells
+from repro.errors import MissingResultsError
 
 Plotted = tuple[Figure, pd.DataFrame]
 
@@ -98,4 +99,4 @@ def _batches(title: str, results: Results, measures: Sequence[str], remark: str 
 
 
 def _rescoring(results: Results) -> str:
-    return " ".join(entry.rescoring for entry in results.study.datasets) if results.study else ""
+    return " ".join(map(rescoring, results.study.datasets)) if results.study else ""

@@ -9,7 +9,7 @@ from paper_figures.claims import judge_claims
 from paper_figures.claims.verdicts import Evidence
 from paper_figures.markup import Column, Table
 from paper_figures.names import metric_title, strategy_title
-from paper_figures.results import Results, read_timings
+from paper_figures.results import Results
 from paper_figures.stats import costs as cost_statistics
 from paper_figures.stats.baselines import training
 from paper_figures.stats.chance import false_alarms
@@ -30,8 +30,8 @@ def claims(results: Results) -> tuple[Table, pd.DataFrame]:
 
 def baselines(results: Results) -> tuple[Table, pd.DataFrame]:
     rows, numbers = [], []
-    for each in training(results):
-        dataset, scores = each.dataset, asdict(each.score)
+    for dataset, each in training(results):
+        scores = asdict(each.score)
         labeled = dataset.labeled[max(dataset.labeled)]
         cells = (points(value) for value in scores.values())
         rows.append([dataset.title, metric_title(dataset.metric), f"{labeled:,}", *cells])
@@ -52,7 +52,7 @@ def baselines(results: Results) -> tuple[Table, pd.DataFrame]:
 
 
 def costs(results: Results) -> tuple[Table, pd.DataFrame]:
-    numbers = cost_statistics.costs(results, read_timings(results.out))
+    numbers = cost_statistics.costs(results)
     titles = {dataset.name: dataset.title for dataset in results.datasets}
     rows = [
         [

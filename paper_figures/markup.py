@@ -1,8 +1,15 @@
-"""A table as Markdown and as LaTeX. Whatever its cells hold stays text."""
+"""A table as Markdown, as LaTeX and as CSV. Whatever its cells hold stays text."""
 
+import csv
+import io
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+
+import pandas as pd
+
+from data_prep.tables.cells import protect
 
 LATEX_ESCAPES = {
     **{character: f"\\{character}" for character in "#$%&_{}"},
@@ -77,6 +84,24 @@ def latex(table: Table) -> str:
         r"\end{table*}",
     ]
     return "\n".join(lines) + "\n"
+
+
+def to_csv(table: pd.DataFrame) -> bytes:
+    """The same bytes on every machine."""
+    buffer = io.StringIO()
+    writer = csv.writer(buffer, lineterminator="\n")
+    writer.writerow(table.columns)
+    writer.writerows(map(_csv_cell, row) for row in table.itertuples(index=False))
+    return buffer.getvalue().encode()
+
+
+def _csv_cell(value: object) -> str:
+    if isinstance(value, str):
+        return protect(value)
+    if isinstance(value, float):
+        # Rounding twice keeps the last bits, in which library versions differ, from deciding a tie.
+        return "" if math.isnan(value) else f"{float(f'{value:.12g}') + 0.0:.8g}"
+    return "" if value is None or value is pd.NA else str(value)
 
 
 def _markdown_text(text: str) -> str:

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from repro.strategies import ORACLE
+
 REPORT = "report"
 DRAWN_WITH = "figures/drawn_with.txt"
 NAMES = (
@@ -19,10 +21,8 @@ NAMES = (
 
 RANDOM = "random"
 RANDOM_AGAIN = "random_again"
-ORACLE = "oracle"
 NOT_RUN = "not run"
 
-PAPER_STRATEGIES = (RANDOM, "coreset", "idds", "mte", "mc_dropout", ORACLE)
 STRATEGY_TITLES = {
     RANDOM: "Random",
     "coreset": "Core-Set",
@@ -44,12 +44,6 @@ TASK_TITLES = {
     "summarization": "Summarization",
     "question_generation": "Question generation",
     "formality": "Formality",
-}
-PAPER_TASKS = {
-    **dict.fromkeys(("mscoco", "parabank1", "parabank2"), "paraphrase"),
-    **dict.fromkeys(("debatesum", "tldr"), "summarization"),
-    **dict.fromkeys(("newsqa", "mlqa"), "question_generation"),
-    **dict.fromkeys(("gyafc_em", "gyafc_fr"), "formality"),
 }
 METRIC_TITLES = {"ibleu": "iBLEU", "rouge_l": "ROUGE-L", "bleu": "BLEU", "chrf": "chrF", "g_score": "G-Score"}
 

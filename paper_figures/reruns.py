@@ -1,36 +1,81 @@
-"""When a rerun is accepted: it is the same experiment, no score is off, and the check could have failed."""
+"""When a rerun is accepted: it is the same experiment, no score is off, and the check could have failed.
 
+Dropout masks and near-ties differ between machines, so a true rerun is at worst one more independent
+repetition. The tolerance is the prediction interval for such a repetition.
+"""
+
+import logging
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Protocol
 
+import pandas as pd
+from scipy import stats
+
+from paper_figures.results import Dataset, Results
 from repro.errors import StudyError
+from repro.store.identity import differences
 from repro.store.layout import Layout
-from repro.store.provenance import differences, read_provenance
+from repro.store.provenance import read_study
+
+log = logging.getLogger(__name__)
+
+FALSE_ALARMS = 0.01  # the share of true reruns that may fail, over all of their comparisons
+ROUNDING = 1e-5  # of the tables' six decimals
 
 
-class Compared(Protocol):
-    """A rerun's score beside the recorded one. `paper_figures.stats.reruns` does the statistics."""
+@dataclass(frozen=True)
+class Comparison:
+    dataset: str
+    strategy: str
+    measure: str
+    recorded: float
+    rerun: float
+    untrained: float  # the zero-shot score
+    tolerance: float  # NaN if the record has no two repetitions to take it from
 
     @property
-    def dataset(self) -> str: ...
+    def is_equal(self) -> bool:
+        return abs(self.rerun - self.recorded) <= ROUNDING
+
     @property
-    def tolerance(self) -> float: ...
+    def is_outside(self) -> bool:
+        return abs(self.rerun - self.recorded) > self.tolerance
+
     @property
-    def is_equal(self) -> bool: ...
+    def is_untrained(self) -> bool:
+        """However wide the tolerance, training that changed the record's score must change the rerun's."""
+        return not self.is_equal and abs(self.rerun - self.untrained) <= ROUNDING
+
     @property
-    def is_wrong(self) -> bool: ...
+    def is_wrong(self) -> bool:
+        return self.is_outside or self.is_untrained
+
     @property
-    def detects_training(self) -> bool: ...
+    def detects_training(self) -> bool:
+        """The tolerance is less than what training gained."""
+        return replace(self, rerun=self.untrained).is_outside
+
+    @property
+    def can_be_judged(self) -> bool:
+        return self.is_equal or self.detects_training
 
 
-def require_same_experiment(out: Path, record: Path, datasets: Collection[str]) -> None:
-    if found := differences(read_provenance(Layout(record)), read_provenance(Layout(out)), datasets):
-        raise StudyError(f"{out} is not the same experiment as {record}: {'; '.join(found)}")
+def require_same_experiment(rerun: Path, record: Path, datasets: Collection[str]) -> None:
+    then, now = read_study(Layout(record)), read_study(Layout(rerun))
+    if found := differences(then, now, datasets):
+        raise StudyError(f"{rerun} is not the same experiment as {record}: {'; '.join(found)}")
+    for folder, study, other in ((record, then, now), (rerun, now, then)):
+        for label in other.strategy_code:
+            if label in study.settings.strategies and label not in study.strategy_code:
+                log.warning(
+                    "%s holds no hash of the code of %s. `al4nlg run` adds it where the records are at hand.",
+                    *(Layout(folder).study, label),
+                )
 
 
-def accept_rerun(out: Path, record: Path, comparisons: Sequence[Compared]) -> str:
+def accept_rerun(out: Path, record: Path, comparisons: Sequence[Comparison]) -> str:
     """Say what has been shown, or raise an error that says why the rerun is refused."""
     if not comparisons:
         raise StudyError(f"{out} and {record} have no finished job in common")
@@ -38,7 +83,7 @@ def accept_rerun(out: Path, record: Path, comparisons: Sequence[Compared]) -> st
         raise StudyError(f"{out} is no rerun of {record}: {wrong} of {len(comparisons)} means are off")
     if lacking := sorted({c.dataset for c in comparisons if math.isnan(c.tolerance) and not c.is_equal}):
         raise StudyError(f"too few repetitions to judge: the record has no spread on {', '.join(lacking)}")
-    if not (judged := [each for each in comparisons if _can_be_judged(each)]):
+    if not (judged := [each for each in comparisons if each.can_be_judged]):
         raise StudyError(
             "too few repetitions to judge: every tolerance is wider than what training gained. "
             "Rerun more repetitions, or another strategy or dataset."
@@ -51,15 +96,69 @@ def accept_rerun(out: Path, record: Path, comparisons: Sequence[Compared]) -> st
     return message
 
 
-def accept_round(comparison: Compared) -> None:
+def accept_round(comparison: Comparison) -> None:
     if comparison.is_wrong:
         raise StudyError("the score is not the recorded one")
-    if not _can_be_judged(comparison):
+    if not comparison.can_be_judged:
         raise StudyError(
             "this round cannot be judged: its score differs, and the record's repetitions are too few or too "
             "far apart to tell it from an untrained model's. Try a later round or another dataset."
         )
 
 
-def _can_be_judged(comparison: Compared) -> bool:
-    return comparison.is_equal or comparison.detects_training
+def compare_runs(rerun: Results, record: Results) -> list[Comparison]:
+    """Each strategy's final score and its mean over the rounds, on the repetitions that both have run."""
+    cells = list(_shared_cells(rerun, record))
+    comparisons = []
+    for dataset, strategy, again in cells:
+        recorded = record.curves(dataset, strategy).loc[again.index]
+        trained = [int(number) for number in again.columns[1:]]
+        for measure, rounds in (("mean of the rounds", trained), (f"round {trained[-1]}", trained[-1:])):
+            reach = tolerance(record, dataset, strategy, rounds, len(again), comparisons=2 * len(cells))
+            means = [float(runs[rounds].to_numpy().mean()) for runs in (recorded, again)]
+            comparisons.append(
+                Comparison(dataset.title, strategy, measure, means[0], means[1], again[0].mean(), reach)
+            )
+    return comparisons
+
+
+def compare_round(record: Results, run: tuple[str, str, int], number: int, score: float) -> Comparison:
+    """`run` is a dataset's name, a strategy and a repetition."""
+    name, strategy, repetition = run
+    dataset = next(dataset for dataset in record.datasets if dataset.name == name)
+    scores = record.scores.set_index(["dataset", "strategy", "repetition", "round"])["score"].to_dict()
+    recorded, untrained = (scores[name, strategy, repetition, n] for n in (number, 0))
+    reach = tolerance(record, dataset, strategy, [number], averaged=1, comparisons=1)
+    return Comparison(dataset.title, strategy, f"round {number}", recorded, score, untrained, reach)
+
+
+def tolerance(
+    record: Results, dataset: Dataset, strategy: str, rounds: list[int], averaged: int, comparisons: int
+) -> float:
+    """How far two means, each of `averaged` repetitions and over `rounds`, may lie apart.
+
+    Five repetitions say little about a spread, so it is pooled over strategies, unless this one's is larger.
+    """
+    runs = {name: record.curves(dataset, name)[rounds].mean(axis=1) for name in record.strategies}
+    spreads = {name: (values.var(), len(values) - 1) for name, values in runs.items() if len(values) > 1}
+    freedom = sum(degrees for _, degrees in spreads.values())
+    if not freedom:
+        return math.nan
+    pooled = sum(variance * degrees for variance, degrees in spreads.values()) / freedom
+    variance = max(pooled, spreads.get(strategy, (0, 0))[0])
+    t = stats.t.ppf(1 - FALSE_ALARMS / comparisons / 2, freedom)
+    return float(t * math.sqrt(2 * variance / averaged)) + ROUNDING
+
+
+def _shared_cells(rerun: Results, record: Results) -> Iterator[tuple[Dataset, str, pd.DataFrame]]:
+    """The rerun's curves, cut to the repetitions and rounds that the record has too."""
+    planned = {dataset.name: dataset for dataset in rerun.datasets}
+    for dataset in record.by_task:
+        if dataset.name not in planned:
+            continue
+        labeled = dict(sorted(dataset.labeled.items() & planned[dataset.name].labeled.items()))
+        for strategy in record.strategies:
+            again = rerun.curves(replace(dataset, labeled=labeled), strategy)
+            again = again.loc[again.index.intersection(record.curves(dataset, strategy).index)]
+            if len(again) and labeled.keys() - {0}:
+                yield dataset, strategy, again

@@ -9,23 +9,17 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from paper_figures.errors import ResultsError
-from paper_figures.names import (
-    ORACLE,
-    PAPER_STRATEGIES,
-    PAPER_TASKS,
-    RANDOM,
-    TASK_TITLES,
-    UNKNOWN_TASK,
-    counted,
-    task_title,
-)
-from paper_figures.stats.estimators import Floats
-from paper_figures.study import MARGIN, RecordedStudy, read_study
-from paper_figures.tidy import Parser, count, number, number_or_empty, read_table, text
-
-TRAJECTORY: Mapping[str, Parser] = {"dataset": text, "strategy": text, "repetition": count}
+from paper_figures.names import RANDOM, TASK_TITLES, UNKNOWN_TASK, counted, task_title
+from repro.errors import ResultsError
+from repro.settings import StudySettings
+from repro.store import tidy
+from repro.store.layout import Layout
+from repro.store.provenance import RecordedStudy, read_study
+from repro.store.tidy import BASELINES, BATCHES, JOB, ROUNDS, SCORES, TidyTable
+from repro.strategies import ORACLE, PAPER_STRATEGIES
+from repro.study import PAPER_TASKS
 
 
 @dataclass(frozen=True)
@@ -73,25 +67,16 @@ class Results:
 
     def labels_of(self, name: str) -> list[str]:
         """The labels under which the study runs a built-in strategy."""
-        variants = self.study.settings.variants if self.study else {}
-        names = {label: variant.name for label, variant in variants.items()}
-        return [label for label in self.strategies if names.get(label, label) == name]
+        return [label for label in self.strategies if self.settings.variant(label).name == name]
 
-    @property
-    def warm_start(self) -> int:
-        return self.study.settings.warm_start if self.study else 0
-
-    @property
-    def margin(self) -> float:
-        return self.study.settings.margin if self.study else MARGIN
-
-    @property
-    def anytime_valid(self) -> bool:
-        return self.study.settings.anytime_valid if self.study else False
+    @cached_property
+    def settings(self) -> StudySettings:
+        """Scores that come without a study.json are judged by the defaults."""
+        return self.study.settings if self.study else StudySettings(name="unknown")
 
     def compared_rounds(self, dataset: Dataset) -> list[int]:
         """In the rounds of a warm start, every strategy takes random's batch."""
-        return [number for number in dataset.trained if number > self.warm_start]
+        return [number for number in dataset.trained if number > self.settings.warm_start]
 
     @property
     def by_task(self) -> list[Dataset]:
@@ -105,7 +90,7 @@ class Results:
         if self.study is None:
             return f"Study and model unknown (no study.json); {repetitions}."
         settings = self.study.settings
-        revision = (self.study.model_revisions.get(settings.model) or "").removeprefix("sha256:")
+        revision = (self.study.revision or "").removeprefix("sha256:")
         model = f"{settings.model} (revision {revision[:8]})" if revision else settings.model
         rounds = counted(len(settings.schedule), "round")
         return (
@@ -131,7 +116,7 @@ class Results:
         index = pd.Index(self._runs, name="repetition")
         return pd.DataFrame(table[whole], index[whole], pd.Index(rounds, name="round"))
 
-    def by_repetition(self, dataset: Dataset, strategy: str, rounds: Sequence[int]) -> Floats:
+    def by_repetition(self, dataset: Dataset, strategy: str, rounds: Sequence[int]) -> NDArray[np.float64]:
         """[repetitions, rounds], with NaN for a missing score. All strategies have the same rows."""
         runs = (self._by_round.get((dataset.name, strategy, run), {}) for run in self._runs)
         scores = [run.get(number, math.nan) for run in runs for number in rounds]
@@ -139,12 +124,21 @@ class Results:
 
     @cached_property
     def batches(self) -> pd.DataFrame:
-        return read_batches(self.out)
+        return _frame(BATCHES, self.out).reset_index(drop=True)
+
+    @cached_property
+    def baselines(self) -> pd.DataFrame | None:
+        return _frame(BASELINES, self.out) if BASELINES.path(Layout(self.out)).exists() else None
+
+    @cached_property
+    def round_details(self) -> pd.DataFrame | None:
+        """Each round's seconds, and the parts that its score is made of."""
+        return _frame(ROUNDS, self.out) if ROUNDS.path(Layout(self.out)).exists() else None
 
     @cached_property
     def _by_round(self) -> dict[tuple[str, str, int], dict[int, float]]:
         runs: dict[tuple[str, str, int], dict[int, float]] = {}
-        columns = (self.scores[name].tolist() for name in (*TRAJECTORY, "round", "score"))
+        columns = (self.scores[name].tolist() for name in (*JOB, "round", "score"))
         for dataset, strategy, run, index, score in zip(*columns, strict=True):
             runs.setdefault((dataset, strategy, run), {})[index] = score
         return runs
@@ -154,42 +148,15 @@ class Results:
         return sorted({run for *_, run in self._by_round})
 
 
-def read_scores(out: Path) -> pd.DataFrame:
-    """The checked rows of `results/scores.csv`, in the file's order."""
-    path = Path(out) / "results" / "scores.csv"
-    columns = {**TRAJECTORY, "round": count, "labeled": count, "metric": text, "score": number}
-    scores = read_table(path, columns, [*TRAJECTORY, "round", "metric"], {"labeled_words": number_or_empty})
-    _require_one(path, scores, "metric", per=["dataset"], advice="keep one metric for each dataset")
-    _require_one(path, scores, "labeled", per=["dataset", "round"], advice="only equal budgets compare")
-    return scores.reset_index(drop=True)
-
-
-def read_batches(out: Path) -> pd.DataFrame:
-    measures = {"diversity": number, "outlier_score": number, "relative_performance": number_or_empty}
-    batches = read_table(Path(out) / "results" / "batches.csv", {**TRAJECTORY, **measures}, list(TRAJECTORY))
-    return batches.reset_index(drop=True)
-
-
-def read_baselines(out: Path) -> pd.DataFrame | None:
-    """Folders of al4nlg 0.1 have none."""
-    path = Path(out) / "results" / "baselines.csv"
-    columns: dict[str, Parser] = {"dataset": text, "baseline": text, "metric": text, "score": number}
-    return read_table(path, columns, list(columns)[:3], {"parts": str}) if path.exists() else None
-
-
-def read_timings(out: Path) -> pd.DataFrame | None:
-    """`rounds.csv`, which also has the parts that each score is made of."""
-    path = Path(out) / "results" / "rounds.csv"
-    columns = {**TRAJECTORY, "round": count, "select_seconds": number, "train_seconds": number}
-    return read_table(path, columns, [*TRAJECTORY, "round"], {"parts": str}) if path.exists() else None
-
-
 def read_results(out: Path) -> Results:
-    out = Path(out)
-    study = read_study(out)
-    scores = read_scores(out)
+    layout = Layout(out)
+    study = _with_bare_names(read_study(layout)) if layout.study.exists() else None
+    scores = _frame(SCORES, out)
+    _require_one(scores, "metric", per=["dataset"], advice="keep one metric for each dataset")
+    _require_one(scores, "labeled", per=["dataset", "round"], advice="only equal budgets compare")
+    scores = scores.reset_index(drop=True)
     if study is None and scores.empty:
-        raise ResultsError(f"{out / 'results' / 'scores.csv'} holds no scores")
+        raise ResultsError(f"{SCORES.path(layout)} holds no scores")
     strategies = in_paper_order([*(study.settings.strategies if study else ()), *scores["strategy"]])
     seen = scores.groupby("dataset")["repetition"].nunique()
     repetitions = max([study.settings.repetitions if study else 0, *seen])
@@ -217,13 +184,29 @@ def _datasets(study: RecordedStudy | None, scores: pd.DataFrame) -> tuple[Datase
     return tuple(datasets.values())
 
 
-def _require_one(path: Path, scores: pd.DataFrame, column: str, per: list[str], advice: str) -> None:
+def _with_bare_names(study: RecordedStudy) -> RecordedStudy:
+    """Without space around them, as names are read from the tables."""
+    study.settings.strategies = tuple(label.strip() for label in study.settings.strategies)
+    for dataset in study.datasets:
+        dataset.name, dataset.title = dataset.name.strip(), dataset.title.strip()
+    return study
+
+
+def _frame(table: TidyTable, out: Path) -> pd.DataFrame:
+    """Indexed by each row's place in the file. A file with no rows gets the same types."""
+    rows = table.read(Layout(out))
+    frame = pd.DataFrame(list(rows.values()) or {column: [] for column in table.columns}, index=list(rows))
+    types: dict[tidy.Parser, str | type] = {tidy.name: str, tidy.text: str, tidy.count: "int64"}
+    return frame.astype({column: types.get(table.parser(column), "float64") for column in frame.columns})
+
+
+def _require_one(scores: pd.DataFrame, column: str, per: list[str], advice: str) -> None:
     first = scores.groupby(per)[column].transform("first")
     others = scores.index[scores[column] != first]
     if len(others):
-        line = others[0]
-        group = ", ".join(f"{name} {scores.at[line, name]!s}" for name in per)
+        place = others[0]
+        group = ", ".join(f"{name} {scores.at[place, name]!s}" for name in per)
         raise ResultsError(
-            f"{path}, line {line}: {group} has {column} {scores.at[line, column]!s} here "
-            f"and {first[line]} above; {advice}"
+            f"{place}: {group} has {column} {scores.at[place, column]!s} here "
+            f"and {first[place]} above; {advice}"
         )

@@ -2,12 +2,14 @@
 
 import pandas as pd
 
-from paper_figures.errors import MissingResultsError
+from data_prep.prepared import DatasetRecord, SourceRecord
 from paper_figures.markup import Column, Table
 from paper_figures.names import NOT_RUN, metric_title, task_title
 from paper_figures.results import Results
 from paper_figures.stats.curves import progress
-from paper_figures.study import DatasetEntry, RecordedData, RecordedSource
+from repro.errors import MissingResultsError
+from repro.store.layout import Layout
+from repro.store.provenance import RecordedDataset
 
 RECORD_COLUMNS = (
     "dataset upstream source address sha256 pinned licence unit rows_read dropped dropped_why kept "
@@ -68,14 +70,14 @@ def _by_task(
     return Table(name, results.caption(caption), columns, rows), frame
 
 
-def _entries(results: Results) -> list[DatasetEntry]:
+def _entries(results: Results) -> list[RecordedDataset]:
     if results.study is None:
-        raise MissingResultsError(f"there is no {results.out / 'results' / 'study.json'}")
+        raise MissingResultsError(f"there is no {Layout(results.out).study}")
     entries = {entry.name: entry for entry in results.study.datasets}
     return [entries[dataset.name] for dataset in results.by_task if dataset.name in entries]
 
 
-def _record_cells(record: RecordedData, stand_in: bool) -> list[str]:
+def _record_cells(record: DatasetRecord, stand_in: bool) -> list[str]:
     sources = [_source_cell(source, record.upstream) for source in record.sources]
     if stand_in:
         sources.append("(not the upstream release)")
@@ -89,11 +91,11 @@ def _record_cells(record: RecordedData, stand_in: bool) -> list[str]:
     ]
 
 
-def _source_cell(source: RecordedSource, upstream: bool) -> str:
+def _source_cell(source: SourceRecord, upstream: bool) -> str:
     return f"{source.name} {source.sha256[:12]}" + (" (not pinned)" if upstream and not source.pinned else "")
 
 
-def _record_values(record: RecordedData) -> dict[str, object]:
+def _record_values(record: DatasetRecord) -> dict[str, object]:
     return {
         **record.model_dump(),
         "source": "; ".join(source.name for source in record.sources),

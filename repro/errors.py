@@ -19,3 +19,11 @@ class StrategyError(StudyError):
 
 class ModelError(StudyError):
     """A model cannot be loaded or run, or gave numbers that are not finite."""
+
+
+class ResultsError(StudyError):
+    """A run's tables cannot be read or drawn."""
+
+
+class MissingResultsError(ResultsError):
+    """What an output is made from is not there, though other outputs may be possible."""

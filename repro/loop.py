@@ -108,11 +108,6 @@ def fine_tune(learner: Learner, task: Task, examples: Sequence[Example], seed: i
     learner.fit(tuple(map(task.prompt, examples)), [example.references[0] for example in examples], seed)
 
 
-def copy_baseline(metric: Metric, test: Sequence[Example]) -> Score:
-    """The score of copying each input. A model that does not beat it may have learned nothing else."""
-    return metric.corpus([example.input for example in test], test)
-
-
 def pool_state(
     learner: Predictor,
     task: Task,

@@ -1,28 +1,27 @@
-"""The study file. Omitted keys take the paper's values."""
+"""A study: its settings and datasets, checked together, and reading them from a file."""
 
 from collections.abc import Iterable
 from dataclasses import fields
 from difflib import get_close_matches
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any
 
 import tomli
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import ConfigDict, Field, ValidationError, field_validator, model_validator
 from pydantic_core import ErrorDetails
 
+from data_prep.corpora import CORPORA
 from data_prep.paths import home_expanded
 from data_prep.spec import DatasetSpec
 from repro.errors import SettingsError
 from repro.models.engines import ENGINES
 from repro.models.learner import EngineName, EngineSettings, Precision, Training
-from repro.strategies import BUILT_IN, PAPER_STRATEGIES
+from repro.settings import StudySettings
+from repro.strategies import BUILT_IN
 from repro.strategies.state import StrategySettings
 from repro.strategies.variants import StrategyEntry, Variant, read_entry
 
-Count = Annotated[int, Field(strict=True, ge=1)]
-Natural = Annotated[int, Field(strict=True, ge=0)]
-Positive = Annotated[float, Field(strict=True, gt=0, allow_inf_nan=False)]
 DERIVED_KEYS = ("folder", "variants")  # fields of a Study that a file cannot set
 TRAINING_KEYS = tuple(key.name for key in fields(Training))
 PAPER_DATASETS = (
@@ -36,50 +35,16 @@ PAPER_DATASETS = (
     "gyafc_em",
     "gyafc_fr",
 )
+PAPER_TASKS = {name: CORPORA[name].task.name for name in PAPER_DATASETS}
 
 
-class Study(BaseModel):
+class Study(StudySettings):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    name: str = Field(min_length=1)
     folder: Path = Field(default_factory=Path.cwd, exclude=True)  # what the file's paths are relative to
-    needs_gpu: bool = False  # refuse the CPU unless it is asked for
-
-    model: str = Field("google/flan-t5-large", min_length=1)
-    revision: str | None = None
-    engine: EngineName | None = None
-    precision: Literal[Precision, "auto"] = "auto"
-    batch_tokens: Count | None = None
-
     datasets: tuple[DatasetSpec, ...] = Field(
         default_factory=lambda: tuple(DatasetSpec(name=name) for name in PAPER_DATASETS), min_length=1
     )
-    strategies: tuple[str, ...] = Field(PAPER_STRATEGIES, min_length=1)  # their labels
-    variants: dict[str, Variant] = {}  # what a label stands for, unless it is a strategy's own name
-    schedule: tuple[Count, ...] = Field((20,) * 10 + (100,) * 8, min_length=1)
-    warm_start: Natural = 0  # the first rounds, in which every strategy takes random's batch
-    repetitions: Count = 5
-    pool_size: Count = 10_000
-    test_size: Count = 1_500
-    seed: Natural = 0
-
-    epochs: Count = Training.epochs
-    batch_size: Count = Training.batch_size
-    learning_rate: Positive = Training.learning_rate
-    max_grad_norm: Positive = Training.max_grad_norm
-    max_input_tokens: Count = EngineSettings.max_input_tokens
-    num_beams: Count = 1  # for the test outputs only
-
-    idds_weight: float = Field(StrategySettings.idds_weight, strict=True, ge=0, le=1)
-    mc_passes: int = Field(StrategySettings.mc_passes, strict=True, ge=2)
-    mc_candidates: Count | None = StrategySettings.mc_candidates
-
-    analysis_batch: Natural = 100
-    outlier_neighbors: Count = 10
-    formality_model: str = "microsoft/deberta-v3-base"
-
-    margin: Positive = 0.2  # the smallest gain that matters, as a share of random's gain over zero-shot
-    anytime_valid: bool = False
 
     @property
     def strategy_settings(self) -> StrategySettings:
@@ -100,9 +65,6 @@ class Study(BaseModel):
 
     def dataset(self, name: str) -> DatasetSpec:
         return next(spec for spec in self.datasets if spec.name == name)
-
-    def variant(self, label: str) -> Variant:
-        return self.variants.get(label) or Variant(name=label)
 
     def including(self, entries: Iterable[StrategyEntry]) -> "Study":
         """The study with these strategies too. One that has a label of the study takes its place."""

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 import click
 
 from al4nlg.cli import options
-from paper_figures.reruns import accept_rerun, accept_round, require_same_experiment
 from repro.errors import SettingsError
 from repro.jobs import Job, Part
 from repro.run.hardware import Hardware
@@ -20,7 +19,7 @@ from repro.store.layout import Layout
 from repro.study import Study
 
 if TYPE_CHECKING:
-    from paper_figures.stats.reruns import Comparison
+    from paper_figures.reruns import Comparison
 
 
 @click.command()
@@ -62,8 +61,8 @@ def spot_check(
     The round is drawn at random from those that the options leave, and if possible from those in which
     training gained more than the tolerance.
     """
+    from paper_figures.reruns import accept_round, compare_round
     from paper_figures.results import read_results
-    from paper_figures.stats.reruns import compare_round
     from repro.models.devices import resolve_device, using_threads
     from repro.run.spot_check import rerun_round
 
@@ -115,8 +114,8 @@ def verify_hashes(out: Path, optional: Sequence[str] = ()) -> None:
 
 
 def _verify_rerun(out: Path, against: Path) -> None:
+    from paper_figures.reruns import accept_rerun, compare_runs, require_same_experiment
     from paper_figures.results import read_results
-    from paper_figures.stats.reruns import compare_runs
 
     rerun, record = read_results(out), read_results(against)
     require_same_experiment(out, against, set(rerun.scores["dataset"]) & set(record.scores["dataset"]))

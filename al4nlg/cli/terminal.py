@@ -11,7 +11,6 @@ import click
 from tqdm import tqdm
 
 from data_prep.errors import DataError
-from paper_figures.errors import ResultsError
 from repro.errors import StudyError
 
 RESUME = "Finished work is kept: run the same command again to go on."
@@ -26,7 +25,7 @@ class FriendlyGroup(click.Group):
         except KeyboardInterrupt:
             click.echo(f"\nInterrupted. {RESUME}", err=True)
             sys.exit(130)
-        except (DataError, ResultsError, StudyError, OSError, MemoryError) as error:
+        except (DataError, StudyError, OSError, MemoryError) as error:
             if ctx.params["debug"] or isinstance(error, BrokenPipeError):
                 raise
             raise click.ClickException(_explain(error)) from error

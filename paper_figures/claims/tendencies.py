@@ -16,12 +16,13 @@ from paper_figures.claims.verdicts import (
     most,
     not_tested,
 )
-from paper_figures.errors import MissingResultsError
-from paper_figures.names import NOT_RUN, ORACLE, RANDOM, STRATEGY_TITLES, counted
+from paper_figures.names import NOT_RUN, RANDOM, STRATEGY_TITLES, counted
 from paper_figures.results import Dataset, Results
 from paper_figures.stats.comparisons import DECIMALS, differences
 from paper_figures.stats.estimators import ALPHA, MIN_REPETITIONS, Floats, IntervalRule
 from paper_figures.stats.outcomes import TOO_FEW, whole_repetitions
+from repro.errors import MissingResultsError
+from repro.strategies import ORACLE
 
 Values = Floats  # one for each repetition, and NaN where it has not been run
 Quantities = Mapping[str, Values]
@@ -176,7 +177,7 @@ def _weigh(
     values = np.round(values[~np.isnan(values)], DECIMALS)
     if not len(values):
         return Evidence(dataset.title, quantity, NOT_RUN)
-    rule = IntervalRule(results.anytime_valid)
+    rule = IntervalRule(results.settings.anytime_valid)
     low, high = rule.interval(values, ALPHA)
     if len(values) < MIN_REPETITIONS:
         reading = TOO_FEW

@@ -94,10 +94,8 @@ def _panel(
 
 
 def _notes(results: Results, means: pd.DataFrame) -> list[str]:
-    study, model = results.study, "model of the warm start" if results.warm_start else "base model"
-    sizes = (
-        {entry.analysis_batch or study.settings.analysis_batch for entry in study.datasets} if study else ()
-    )
+    study, model = results.study, "model of the warm start" if results.settings.warm_start else "base model"
+    sizes = set(map(study.analysis_size, study.datasets)) if study else ()
     size = f" of {'up to ' * (len(sizes) > 1)}{max(sizes):,}" if sizes else ""
     bars, dots = means[means["dataset"] == ""], means[means["dataset"] != ""]
     averaged, datasets = int(bars["count"].max()), dots["dataset"].nunique()

@@ -1,4 +1,4 @@
-"""Figures 2, 6 and 7, and `words`: the score as labels are added, one panel for each dataset."""
+"""Figures 2, 6 and 7, `words` and `compare`: the score as labels are added."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,9 +10,20 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from paper_figures.names import NOT_RUN, RANDOM, axis_title, strategy_title
-from paper_figures.plots.page import NOTE, WARNING, Heading, Page, blank, dataset_heading, grid_shape
+from paper_figures.plots.page import (
+    BOLD,
+    FULL_WIDTH,
+    NOTE,
+    WARNING,
+    Heading,
+    Page,
+    Stamped,
+    blank,
+    dataset_heading,
+    grid_shape,
+)
 from paper_figures.plots.style import MUTED, Style, styles, unit_of
-from paper_figures.results import Dataset, Results
+from paper_figures.results import Dataset, Results, in_paper_order
 
 LEAST_SPAN = 0.02  # of the scores' size: a flat curve should look flat, and its labels stay short
 MOST_BANDS = 8  # more would hide the lines
@@ -45,8 +56,10 @@ def plot_curves(
             blank(axes, NOT_RUN)
             continue
         draw_curves(axes, rows, looks, dataset.metric, rows, copy, cost)
-        if results.warm_start and cost == "labeled":
-            axes.axvspan(0, dataset.labeled.get(results.warm_start, 0), color=SHADE, linewidth=0, zorder=0)
+        if results.settings.warm_start and cost == "labeled":
+            axes.axvspan(
+                0, dataset.labeled.get(results.settings.warm_start, 0), color=SHADE, linewidth=0, zorder=0
+            )
     if not curves["repetitions"].any():
         return page.finish()
     return page.finish(
@@ -54,7 +67,7 @@ def plot_curves(
         "The words are those of the labeled targets, as a mean over repetitions."
         if cost != "labeled"
         else "",
-        "The warm start is shaded." if results.warm_start and cost == "labeled" else "",
+        "The warm start is shaded." if results.settings.warm_start and cost == "labeled" else "",
         "A grey dotted line marks the score of copying the input."
         if any(map(_in_range, points, copied))
         else "",
@@ -74,6 +87,26 @@ def curve_notes(curves: pd.DataFrame) -> Iterator[str]:
             yield f"A panel with more than {MOST_BANDS} strategies has only random's band; the CSV has all."
     if (curves["status"] == "partial").any():
         yield "Some points rest on fewer repetitions than planned; the CSV gives each count."
+
+
+def plot_studies(stamped: Stamped, studies: Mapping[str, Results], curves: pd.DataFrame) -> Figure:
+    """The studies side by side, on the same axes."""
+    page = Page("AL performance, study by study", stamped, FULL_WIDTH)
+    strategies = in_paper_order(curves["strategy"])
+    looks = styles(strategies)
+    page.legend(strategies, looks)
+    for name in curves["dataset"].unique():
+        own = {label: d for label, each in studies.items() for d in each.datasets if d.name == name}
+        headings = [[(f"{d.title}: {label}", BOLD), *dataset_heading(d)[1:]] for label, d in own.items()]
+        panels = page.panels(headings, grid_shape(len(studies))[0], foot=0.42)
+        for axes, (label, dataset) in zip(panels, own.items(), strict=True):
+            comparable = curves[(curves["dataset"] == name) & (curves["metric"] == dataset.metric)]
+            points = comparable[comparable["study"] == label]
+            if points["repetitions"].any():
+                draw_curves(axes, points, looks, dataset.metric, comparable)
+            else:
+                blank(axes, NOT_RUN)
+    return page.finish(*curve_notes(curves), "Panels of one dataset and metric share their axes.")
 
 
 def draw_curves(

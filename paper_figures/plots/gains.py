@@ -48,7 +48,7 @@ def plot_gains(results: Results, gains: pd.DataFrame) -> Figure:
         "Each point is one round of one repetition: 100 (S \N{MINUS SIGN} R) / |R \N{MINUS SIGN} Z|, for the",
         "scores of the strategy (S), random selection (R) and the zero-shot model (Z). Black bars mark the",
         "median and the quartiles, which include the points outside the axis.",
-        "The rounds of the warm start are left out." if results.warm_start else "",
+        "The rounds of the warm start are left out." if results.settings.warm_start else "",
         f"Outside the axis (↑, ↓): {counted(tally(ABOVE) + tally(BELOW), 'point')}.",
         f"Dropped because R = Z: {counted(tally(DROPPED), 'point')}.",
         f"Without a round 0 for Z: {counted(tally(NO_ZERO_SHOT), 'point')}." if tally(NO_ZERO_SHOT) else "",

@@ -58,7 +58,7 @@ def plot_significance(results: Results, tests: pd.DataFrame) -> Figure:
         "signed-rank test over all rounds and repetitions, Bonferroni-corrected for",
         f"{counted(len(strategies), 'comparison')}. This is the paper's test. It takes the rounds of one",
         "run as independent, which overstates the evidence, so no verdict depends on it.",
-        "The rounds of the warm start are left out." if results.warm_start else "",
+        "The rounds of the warm start are left out." if results.settings.warm_start else "",
         *_caveats(tests, len(strategies)),
     )
 

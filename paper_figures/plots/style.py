@@ -13,7 +13,8 @@ from itertools import cycle
 import matplotlib as mpl
 from matplotlib.figure import Figure
 
-from paper_figures.names import ORACLE, RANDOM
+from paper_figures.names import RANDOM
+from repro.strategies import ORACLE
 
 FAMILY = "DejaVu Sans"  # it ships with Matplotlib
 SMALL, NORMAL, LARGE = 6.5, 7.5, 10.0  # points

@@ -118,13 +118,13 @@ def _outcome(page: Page, cell: Cell, x: float, middle: float) -> None:
 
 
 def _notes(results: Results, cells: Sequence[Cell]) -> list[str]:
-    rounds = "the rounds after the warm start" if results.warm_start else "the rounds"
-    kind = "anytime-valid" if results.anytime_valid else "t"
+    rounds = "the rounds after the warm start" if results.settings.warm_start else "the rounds"
+    kind = "anytime-valid" if results.settings.anytime_valid else "t"
     return [
         f"A small dot is one repetition's mean difference from random over {rounds}.",
         "The marker is their mean.",
         f"The line is the 95% {kind} interval, corrected for {counted(len(cells), 'comparison')}.",
-        f"The band holds the gains too small to matter: under {100 * results.margin:g}% of random's",
+        f"The band holds the gains too small to matter: under {100 * results.settings.margin:g}% of random's",
         "mean gain over zero-shot. There is no useful gain if the black tick, a one-sided 95% upper bound,",
         "lies left of the band's right edge.",
         "The repetitions needed give 80% power for a gain at that edge."

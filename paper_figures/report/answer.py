@@ -46,7 +46,7 @@ def answer(results: Results, outcomes: pd.DataFrame) -> Answer:
     rows = outcomes.to_dict("records")
     total, found = len(rows), outcomes["outcome"].tolist()
     better, undecided = found.count(BETTER), found.count(UNDECIDED)
-    provisional = not results.anytime_valid and any(
+    provisional = not results.settings.anytime_valid and any(
         row["outcome"] != UNDECIDED and row["repetitions"] < results.repetitions for row in rows
     )
     if better:
@@ -66,7 +66,7 @@ def answer(results: Results, outcomes: pd.DataFrame) -> Answer:
 
 
 def _details(results: Results, rows: Rows) -> Iterator[str]:
-    share = f"{100 * results.margin:g}%"
+    share = f"{100 * results.settings.margin:g}%"
     for outcome, heading, remark in (
         (BETTER, "Better than random", ""),
         (WORSE, "Worse than random", ""),

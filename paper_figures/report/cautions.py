@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from paper_figures.names import listed, metric_title
 from paper_figures.results import Results
-from paper_figures.stats.baselines import TrainingGain, training
-from paper_figures.study import DatasetEntry, RecordedSettings
+from paper_figures.stats.baselines import training
+from repro.copying import TrainingGain
+from repro.store.provenance import RecordedDataset, RecordedStudy
 
 LARGE_BATCH = 0.2  # of the pool
 LOST_TEXT = {
@@ -19,45 +20,41 @@ LOST_TEXT = {
 
 def cautions(results: Results) -> dict[str, list[str]]:
     """Sentences by the dataset's name."""
-    notes = {each.dataset.name: list(_of_training(each)) for each in training(results)}
+    notes = {d.name: list(_of_training(gain, metric_title(d.metric))) for d, gain in training(results)}
     if results.study:
         for entry in results.study.datasets:
-            notes[entry.name] += _of_data(entry, results.study.settings)
+            notes[entry.name] += _of_data(entry, results.study)
     return {name: sentences for name, sentences in notes.items() if sentences}
 
 
-def _of_training(each: TrainingGain) -> Iterator[str]:
-    score, metric = each.score, metric_title(each.dataset.metric)
-    change = f"from {_figure(score.zero_shot)} to {_figure(score.trained)}"
-    if score.trained <= score.zero_shot:
-        yield f"Training does not help: with random's labels, {metric} goes {change}."
-    elif each.mostly_copying:
-        yield (
-            f"The gain {'is' if each.nearly_copies else 'may be'} mostly copying. Training raises {metric} "
-            f"{change}, and copying the input scores {_figure(score.copy)}."
-        )
-    if each.learns_to_copy:
-        yield (
-            f"Against the references, a copy of the input has {_figure(each.bleu.copy)} BLEU and the "
-            f"trained model {_figure(each.bleu.trained)}. The model's BLEU against its own input rises from "
-            f"{_figure(each.self_bleu.zero_shot)} to {_figure(each.self_bleu.trained)}."
-        )
+def rescoring(entry: RecordedDataset) -> str:
+    """Where rescored outputs are not a study that was run with the new metric."""
+    if not entry.rescored_from:
+        return ""
+    new, old = metric_title(entry.metric), metric_title(entry.rescored_from)
+    return (
+        f"The outputs of {entry.title} were rescored with {new}. Oracle still chose by {old}, "
+        f"and Figure 5 still shows {old}."
+    )
 
 
-def _of_data(entry: DatasetEntry, settings: RecordedSettings) -> Iterator[str]:
+def _of_training(gain: TrainingGain, metric: str) -> Iterator[str]:
+    if gain.score.trained <= gain.score.zero_shot:
+        yield f"Training does not help: with random's labels, {metric} goes {gain.change}."
+    yield from gain.cautions(metric)
+
+
+def _of_data(entry: RecordedDataset, study: RecordedStudy) -> Iterator[str]:
     counts = ((entry.text.get(key), what) for key, what in LOST_TEXT.items())
     if lost := [f"{count:,} {'has' if count == 1 else 'have'} {what}" for count, what in counts if count]:
         yield f"Of {entry.text['examples']:,} examples, {listed(lost)}."
-    pool = min(settings.pool_size, entry.record.train) if entry.record else settings.pool_size
-    batch = settings.analysis_batch if entry.analysis_batch is None else entry.analysis_batch
+    pool, batch = study.settings.pool_size, study.analysis_size(entry)
+    if entry.record:
+        pool = min(pool, entry.record.train)
     if batch > LARGE_BATCH * pool:
         yield (
             f"The first batch of Figures 4 and 5 is {batch:,} of a pool of {pool:,}, "
             "so the strategies' batches overlap and cannot differ much."
         )
-    if entry.rescoring:
-        yield entry.rescoring
-
-
-def _figure(value: float) -> str:
-    return (f"{value:,.1f}" if abs(value) >= 10 else f"{value:.3g}").replace("-", "−")
+    if entry.rescored_from:
+        yield rescoring(entry)

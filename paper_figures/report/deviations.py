@@ -2,42 +2,23 @@
 
 from itertools import groupby
 
-from paper_figures.names import PAPER_STRATEGIES, PAPER_TASKS
-from paper_figures.study import DatasetEntry, RecordedStudy
-
-# What the paper states, and then our reading where it is silent.
-PAPER_SETTINGS: dict[str, object] = {
-    "model": "google/flan-t5-large",
-    "schedule": [20] * 10 + [100] * 8,
-    "repetitions": 5,
-    "pool_size": 10_000,
-    "epochs": 3,
-    "batch_size": 8,
-    "learning_rate": 5e-5,
-    "analysis_batch": 100,
-    "outlier_neighbors": 10,
-}
-OUR_SETTINGS: dict[str, object] = {
-    "test_size": 1500,
-    "max_input_tokens": 512,
-    "max_grad_norm": 1.0,
-    "idds_weight": 0.67,
-    "mc_passes": 10,
-    "mc_candidates": None,
-    "warm_start": 0,
-    "num_beams": 1,
-    "formality_model": "microsoft/deberta-v3-base",
-}
-PAPER_DATASETS = tuple(PAPER_TASKS)
+from repro.settings import STATED, Binds, StudySettings, default_of, keys_marked
+from repro.store.provenance import RecordedDataset, RecordedStudy
+from repro.strategies import PAPER_STRATEGIES
+from repro.strategies.variants import Variant
+from repro.study import PAPER_DATASETS
 
 
 def deviations(study: RecordedStudy) -> list[str]:
-    settings = study.settings.model_dump()
+    """First from what the paper states, and then from our reading where it is silent."""
+    settings, stated = study.settings.model_dump(mode="json"), keys_marked(STATED)
+    unlisted = {*stated, *keys_marked(Binds.NOTHING, Binds.ROUNDING), "variants"}  # variants follow below
+    our_reading = [key for key in StudySettings.model_fields if key not in unlisted]
     found = [
-        f"{key} is {show(settings[key])}, where {whose} has {show(value)}."
-        for whose, values in (("the paper", PAPER_SETTINGS), ("our full grid", OUR_SETTINGS))
-        for key, value in values.items()
-        if settings.get(key, value) != value
+        f"{key} is {show(settings[key])}, where {whose} has {show(default_of(key))}."
+        for whose, keys in (("the paper", stated), ("our full grid", our_reading))
+        for key in keys
+        if settings[key] != default_of(key)
     ]
     for kind, ours, papers in (
         ("datasets", [entry.name for entry in study.datasets], PAPER_DATASETS),
@@ -48,7 +29,7 @@ def deviations(study: RecordedStudy) -> list[str]:
         if added := [name for name in ours if name not in papers]:
             found.append(f"{kind.capitalize()} that the paper does not have: {', '.join(added)}.")
     found += [
-        f"The strategy {label} is {variant}."
+        f"The strategy {label} is {show(variant)}."
         for label, variant in study.settings.variants.items()
         if label in PAPER_STRATEGIES
     ]
@@ -59,16 +40,20 @@ def deviations(study: RecordedStudy) -> list[str]:
 
 def show(value: object) -> str:
     """A setting's value. A schedule reads as in the paper: 10 x 20, 8 x 100."""
-    if isinstance(value, list) and all(isinstance(n, int) for n in value):
+    if isinstance(value, list | tuple) and all(isinstance(n, int) for n in value):
         return ", ".join(f"{len(list(same))} x {n}" for n, same in groupby(value))
+    if isinstance(value, Variant):
+        return f"{value.name} with {show(value.parameters)}" if value.parameters else value.name
+    if isinstance(value, dict):
+        return ", ".join(f"{key}={item}" for key, item in value.items()) or "none"
     if isinstance(value, bool):
         return str(value).lower()
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return ", ".join(map(str, value))
     return "none" if value is None else f"{value:,}" if type(value) is int else str(value)
 
 
-def _of_data(entry: DatasetEntry, study: RecordedStudy) -> list[str]:
+def _of_data(entry: RecordedDataset, study: RecordedStudy) -> list[str]:
     record, notes = entry.record, []
     if record is None:
         return ["not prepared"]

@@ -2,9 +2,7 @@
 
 import base64
 import hashlib
-import json
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import pandas as pd
@@ -13,14 +11,16 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from paper_figures.claims import judge_claims
 from paper_figures.claims.beating_random import PAPER_FOUR
 from paper_figures.claims.verdicts import Finding
-from paper_figures.errors import ResultsError
 from paper_figures.markup import Table
-from paper_figures.names import PAPER_TASKS, metric_title, strategy_title
+from paper_figures.names import metric_title, strategy_title
 from paper_figures.report.answer import answer
 from paper_figures.report.cautions import cautions
 from paper_figures.report.deviations import deviations, show
 from paper_figures.results import Results
 from paper_figures.stats.outcomes import outcomes
+from repro.store.layout import Layout
+from repro.store.samples import read_samples
+from repro.study import PAPER_TASKS
 
 ALT_TEXTS = {
     "fig1": "Where a strategy beats random by the paper's test",
@@ -31,7 +31,6 @@ ALT_TEXTS = {
     "fig6": "Learning curves of all datasets",
     "fig7": "Learning curves with Oracle",
 }
-SAMPLES_FORMAT = 1
 
 
 @dataclass
@@ -74,7 +73,7 @@ def report(results: Results, contents: Contents) -> bytes:
         claims=[each for each in claims if replication or _fully_tested(each[2])],
         contents=contents,
         alt_texts=ALT_TEXTS,
-        samples=_samples(results),
+        samples=read_samples(Layout(results.out)),
         deviations=deviations(results.study) if results.study else None,
         hashes=_hashes(results),
     )
@@ -92,21 +91,7 @@ def _fully_tested(finding: Finding) -> bool:
     return bool(finding.evidence) and all(row.repetitions for row in finding.evidence)
 
 
-def _samples(results: Results) -> Mapping[str, object]:
-    """A published record has none, since they quote the datasets."""
-    path = results.out / "samples.json"
-    try:
-        content = json.loads(path.read_bytes())
-    except FileNotFoundError:
-        return {}
-    except ValueError as error:
-        raise ResultsError(f"{path} is damaged ({error}); `al4nlg run` writes it again") from error
-    if content["format"] > SAMPLES_FORMAT:
-        raise ResultsError(f"{path} comes from a later al4nlg: upgrade to read it")
-    return dict(content["datasets"])
-
-
 def _hashes(results: Results) -> dict[str, str]:
-    folder = results.out / "results"
+    folder = Layout(results.out).results
     paths = sorted(path for path in (*folder.glob("*.csv"), *folder.glob("*.json")) if path.name[0] != ".")
     return {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in paths}

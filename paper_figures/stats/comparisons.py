@@ -139,7 +139,7 @@ def _cells(results: Results) -> Iterator[tuple[Dataset, str, pd.DataFrame]]:
     """Every planned comparison with its pairs, which may be none."""
     pairs = paired(results.scores)
     for dataset in results.by_task:
-        rows = pairs[(pairs["dataset"] == dataset.name) & (pairs["round"] > results.warm_start)]
+        rows = pairs[(pairs["dataset"] == dataset.name) & (pairs["round"] > results.settings.warm_start)]
         for strategy in results.compared:
             yield dataset, strategy, rows[rows["strategy"] == strategy]
 

@@ -12,7 +12,7 @@ REACHED, NOT_REACHED, NOTHING_TO_REACH = "reached", "not reached", "random gains
 COLUMNS = "dataset strategy repetitions target labels status select_seconds train_seconds"
 
 
-def costs(results: Results, timings: pd.DataFrame | None) -> pd.DataFrame:
+def costs(results: Results) -> pd.DataFrame:
     """`labels` is where a strategy's mean curve first reaches `target`, which is random's final mean.
 
     Both means take the repetitions that both strategies have finished. The seconds are means for one round.
@@ -31,7 +31,9 @@ def costs(results: Results, timings: pd.DataFrame | None) -> pd.DataFrame:
                 status = NOT_REACHED if labels is None else REACHED
                 if labels == 0:
                     labels, status = None, NOTHING_TO_REACH
-            seconds = _seconds(timings, dataset.name, strategy, max(1, results.warm_start))
+            seconds = _seconds(
+                results.round_details, dataset.name, strategy, max(1, results.settings.warm_start)
+            )
             rows.append((dataset.name, strategy, len(shared), target, labels, status, *seconds))
     return pd.DataFrame(rows, columns=COLUMNS.split()).astype({"labels": "Int64"})
 

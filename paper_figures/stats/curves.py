@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from paper_figures.errors import MissingResultsError
 from paper_figures.names import NOT_RUN
 from paper_figures.results import Dataset, Results
 from paper_figures.stats.estimators import bootstrap_band
+from repro.errors import MissingResultsError
 
 COLUMNS = (
     "dataset",

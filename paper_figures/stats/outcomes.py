@@ -99,11 +99,12 @@ def judge_cells(
     A statement that needs no useful gain in every cell needs no correction of the upper bounds. One that is
     content with some of the cells has several `chances` to be lucky, and is corrected for those.
     """
-    rule, alpha = IntervalRule(results.anytime_valid), ALPHA / max(len(datasets) * len(strategies), 1)
+    rule = IntervalRule(results.settings.anytime_valid)
+    alpha = ALPHA / max(len(datasets) * len(strategies), 1)
     cells = []
     for dataset in datasets:
         gains = training_gains(results, dataset)
-        margin = results.margin * float(gains.mean()) if gains.sum() > 0 else math.nan
+        margin = results.settings.margin * float(gains.mean()) if gains.sum() > 0 else math.nan
         for strategy in strategies:
             values = whole_repetitions(differences(results, dataset, strategy))
             cells.append(Cell(dataset, strategy, values, gains, margin, rule, alpha, ALPHA / chances))

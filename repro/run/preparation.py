@@ -13,8 +13,8 @@ from data_prep.hashing import sha256_of
 from data_prep.prepare import prepare
 from data_prep.prepared import RECORD, PreparedDataset, load_prepared
 from data_prep.spec import DatasetSpec
+from repro.copying import copy_baseline
 from repro.errors import PoolExhaustedError, SettingsError
-from repro.loop import copy_baseline
 from repro.metrics import check_metric, make_metric, metric_source
 from repro.metrics.words import splitting_of
 from repro.models.checkpoints import BERTSCORE_MODEL, Checkpoint, fetch_checkpoint
@@ -24,8 +24,7 @@ from repro.models.text_audit import audit_text, refuse_unreadable, report_audit
 from repro.run.pools import draw_pool
 from repro.store.checksums import pin
 from repro.store.layout import Layout
-from repro.store.notes import write_notes
-from repro.store.records import Store
+from repro.store.records import Store, write_notes
 from repro.store.shared import SharedWork
 from repro.strategies import ORACLE
 from repro.study import Study

@@ -1,17 +1,19 @@
 """One recorded round again: fine-tune on its recorded picks with its seed, and score the test set."""
 
 from collections.abc import Collection, Sequence
+from operator import itemgetter
 from pathlib import Path
 
 from data_prep.prepared import load_prepared
 from repro.errors import SettingsError
 from repro.jobs import Job
 from repro.run.preparation import Preparation
-from repro.run.setup import Setup
 from repro.run.trajectory import make_experiment
+from repro.store.identity import differences
 from repro.store.layout import Layout
-from repro.store.provenance import differences, provenance, read_provenance
-from repro.store.tables import read_picks
+from repro.store.provenance import read_study
+from repro.store.setup import Setup
+from repro.store.tidy import JOB, SELECTIONS
 from repro.study import Study
 
 
@@ -21,24 +23,30 @@ def rerun_round(
     """The data is prepared in `layout`. No round is written there."""
     from repro.models.devices import resolve_precision
 
-    recorded, picks = read_provenance(record), read_picks(record, job, number)
+    recorded, picks = read_study(record), _read_picks(record, job, number)
     ready = Preparation(study, layout, raw, device).run([study.dataset(job.dataset)])
     if ready.unavailable:
         raise SettingsError(f"{job.dataset} is not here: choose a round of another dataset with --dataset")
     precision = resolve_precision(study.precision, device)
     setup = Setup(study, layout, ready.checkpoint, ready.engine, device, precision, {}, ready.classifiers)
-    if found := differences(recorded, provenance(setup, []), [job.dataset]):
+    if found := differences(recorded, setup.describe(), [job.dataset]):
         raise SettingsError(f"{record.out} is not a run of the study {study.name!r}: {'; '.join(found)}")
     data = load_prepared(layout.data(job.dataset))
     experiment = make_experiment(setup, job.dataset, job.repetition, data.train, data.test)
     position_of = {example.id: position for position, example in enumerate(experiment.pool)}
-    _check_picks(picks, position_of.keys(), sum(recorded["settings"]["schedule"][:number]), record)
+    _check_picks(picks, position_of.keys(), sum(recorded.settings.schedule[:number]), record)
     experiment.fit([position_of[picked] for picked in picks], number)
     return experiment.evaluate()[1].value
+
+
+def _read_picks(record: Layout, job: Job, number: int) -> list[str]:
+    """The ids that a job had labeled by the end of a round, in the order in which it picked them."""
+    own = (row for row in SELECTIONS.read(record).values() if Job(*(row[key] for key in JOB)) == job)
+    return [row["id"] for row in sorted(own, key=itemgetter("round", "rank")) if row["round"] <= number]
 
 
 def _check_picks(picks: Sequence[str], pool: Collection[str], labeled: int, record: Layout) -> None:
     if len(picks) != labeled or len({picked for picked in picks if picked in pool}) != labeled:
         raise SettingsError(
-            f"the picks in {record.results / 'selections.csv'} are not {labeled} distinct ones from this pool"
+            f"the picks in {SELECTIONS.path(record)} are not {labeled} distinct ones from this pool"
         )

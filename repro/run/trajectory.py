@@ -19,11 +19,11 @@ from repro.metrics.own import OwnMetric
 from repro.metrics.words import ENGLISH, count_words
 from repro.models.engines import LearnerCache
 from repro.run.pools import draw_pool
-from repro.run.setup import Setup
 from repro.run.worker_cache import WorkerCache
 from repro.seeds import Seeds
-from repro.store.binding import Settings
+from repro.store.identity import JobFacts
 from repro.store.records import FirstBatchRecord, RoundRecord, picks_digest, write_record
+from repro.store.setup import Setup
 from repro.store.shared import SharedLearner, SharedWork
 from repro.strategies import ORACLE
 from repro.strategies.informativeness import oracle_for
@@ -92,22 +92,25 @@ def _begin(setup: Setup, job: Job, cache: WorkerCache) -> "_Trajectory":
     study, variant = setup.study, setup.study.variant(job.strategy)
     data = cache.data(setup.layout.data(job.dataset))
     experiment = make_experiment(setup, job.dataset, job.repetition, data.train, data.test, cache.learners)
-    settings = setup.base_settings(job.dataset, data.record)
+    facts, zero_shot = JobFacts(setup.describe(), job), setup.store.zero_shot(job.dataset)
+    # The stored facts are the same ones, and in the form that has named the folder's shared work so far.
+    settings = zero_shot.settings if zero_shot else facts.of_round(0)
     if study.warm_start:
-        settings |= study.model_dump(include=set(TRAINING_KEYS))
+        settings = settings | study.model_dump(include=set(TRAINING_KEYS))
     shared = SharedWork(setup.layout.shared(job.dataset), settings)
     warm_labels = sum(study.schedule[: study.warm_start])
     experiment = replace(experiment, learner=SharedLearner(experiment.learner, shared, warm_labels))
     strategy = make_strategy(variant, experiment, study.folder)
     if not variant.function and variant.digest(study.folder) != setup.strategy_sources.get(job.strategy):
         raise StrategyError(f"the code of {variant.name} has changed since this run began")
-    return _Trajectory(setup, job, data.record, experiment, strategy, shared)
+    return _Trajectory(setup, job, facts, data.record, experiment, strategy, shared)
 
 
 @dataclass(frozen=True)
 class _Trajectory:
     setup: Setup
     job: Job
+    facts: JobFacts
     data: DatasetRecord
     experiment: Experiment
     strategy: Strategy
@@ -117,8 +120,7 @@ class _Trajectory:
         setup, dataset = self.setup, self.job.dataset
         with setup.layout.lock(f"zero-shot {dataset}"):
             if setup.store.zero_shot(dataset) is None:
-                settings = setup.base_settings(dataset, self.data)
-                self._save(setup.layout.zero_shot(dataset), self.experiment.zero_shot(), [], settings)
+                self._save(setup.layout.zero_shot(dataset), self.experiment.zero_shot(), [])
 
     def first_batch(self) -> None:
         setup, study, experiment = self.setup, self.setup.study, self.experiment
@@ -130,7 +132,7 @@ class _Trajectory:
         size = study.analysis_size(self.data.train)
         batch = analyze_first_batch(experiment, self.strategy, size, study.outlier_neighbors, scores, labeled)
         record = FirstBatchRecord(
-            settings=setup.first_batch_settings(self.job, self.data),
+            settings=self.facts.of_first_batch(),
             seconds={"analysis": perf_counter() - started},
             **asdict(batch),
         )
@@ -141,22 +143,19 @@ class _Trajectory:
         while len(done := setup.store.rounds(job)) < len(schedule):
             picks, memory = [record.picks for record in done], done[-1].memory if done else None
             for finished in self.experiment.rounds(self.strategy, schedule, picks, memory):
-                settings = setup.round_settings(job, self.data, finished.number)
-                done.append(self._save(setup.layout.round(job, finished.number), finished, done, settings))
+                done.append(self._save(setup.layout.round(job, finished.number), finished, done))
                 on_round(done[-1])
                 if len(setup.store.rounds(job)) > len(done):
                     break  # this round replaced a damaged one, and those after it still hold
 
-    def _save(
-        self, path: Path, finished: Round, earlier: list[RoundRecord], settings: Settings
-    ) -> RoundRecord:
+    def _save(self, path: Path, finished: Round, earlier: list[RoundRecord]) -> RoundRecord:
         from repro.models.devices import describe_device
 
         experiment = self.experiment
         labeled = experiment.positions([picked for each in earlier for picked in each.picks] + finished.picks)
         targets = [experiment.pool[position].references[0] for position in labeled]
         record = RoundRecord(
-            settings=settings,
+            settings=self.facts.of_round(finished.number),
             round=finished.number,
             labeled=len(labeled),
             labeled_words=sum(count_words(target, experiment.settings.splitting) for target in targets),

@@ -22,6 +22,10 @@ class Layout:
         return self.out / "results"
 
     @property
+    def study(self) -> Path:
+        return self.results / "study.json"
+
+    @property
     def checksums(self) -> Path:
         return self.out / "checksums.txt"
 

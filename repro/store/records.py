@@ -18,7 +18,6 @@ from data_prep.prepared import TEST, TRAIN
 from repro.errors import StudyError
 from repro.jobs import Job
 from repro.store.layout import Layout
-from repro.store.notes import has_damaged_notes
 from repro.study import Study
 
 log = logging.getLogger(__name__)
@@ -49,7 +48,7 @@ class RoundRecord(Record):
     hardware: str
     batch_tokens: int
     libraries: dict[str, str]
-    labeled_words: int | None = None  # in the targets so far; the first release did not count them
+    labeled_words: int | None = None  # in the targets so far; older records did not count them
     memory: dict[str, Any] = {}  # what the strategy keeps for the next round
 
 
@@ -91,6 +90,22 @@ def read_outputs(path: Path) -> dict[str, str]:
         return {line["id"]: line["output"] for line in map(json.loads, path.read_bytes().splitlines()[1:])}
     except (KeyError, TypeError, ValueError) as error:
         raise StudyError(f"{path} is damaged: delete it, and run the study to compute it again") from error
+
+
+def read_notes(layout: Layout, dataset: str) -> dict[str, Any] | None:
+    """What preparing a dataset found out, such as the text that was lost and the copy baseline.
+
+    None if the file is missing or damaged. Each run of the dataset writes it again.
+    """
+    try:
+        notes = json.loads(layout.notes(dataset).read_bytes())
+    except (FileNotFoundError, ValueError):
+        return None
+    return notes if isinstance(notes, dict) else None
+
+
+def write_notes(layout: Layout, dataset: str, notes: dict[str, Any]) -> None:
+    write_text(layout.notes(dataset), json.dumps(notes, indent=2) + "\n")
 
 
 def _is_damaged(path: Path) -> bool:
@@ -137,7 +152,8 @@ class Store:
     def damaged(self) -> list[Path]:
         """This reads every record to its end, which the other methods avoid."""
         layout, names = self.layout, [spec.name for spec in self.study.datasets]
-        notes = [layout.notes(name) for name in names if has_damaged_notes(layout, name)]
+        unreadable = (layout.notes(name) for name in names if read_notes(layout, name) is None)
+        notes = [path for path in unreadable if path.is_file()]
         return sorted([*notes, *(path for name in names for path in self._paths(name) if _is_damaged(path))])
 
     def discard_damaged(self) -> None:

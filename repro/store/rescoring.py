@@ -1,36 +1,33 @@
 """A run's stored test outputs under another metric, as a folder of tables. Nothing is trained."""
 
-import json
 import logging
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from tqdm import tqdm
 
 from data_prep.atomic import creating_folder
-from data_prep.csv_writing import csv_text
 from data_prep.examples import Example, read_examples
 from data_prep.hashing import sha256_of
 from data_prep.prepared import TEST
+from repro.copying import copy_baseline
 from repro.errors import SettingsError, StudyError
 from repro.jobs import Job
-from repro.loop import copy_baseline
 from repro.metrics import check_metric, make_metric, metric_source
-from repro.metrics.metric import Metric, Score
+from repro.metrics.metric import Metric
 from repro.metrics.words import ENGLISH, splitting_of
 from repro.store.checksums import verify
 from repro.store.layout import Layout
-from repro.store.provenance import Provenance, read_provenance
+from repro.store.provenance import RecordedDataset, RecordedStudy, read_study
 from repro.store.records import RoundRecord, read_outputs, read_record
-from repro.store.tables import BASELINE_COLUMNS, format_parts, publish, read_rows
+from repro.store.tables import publish
+from repro.store.tidy import BASELINES, BATCHES, ROUNDS, SCORES, SELECTIONS, Cells, score_cells
 
 log = logging.getLogger(__name__)
 
-Row = dict[str, str]
-Entry = dict[str, Any]  # a dataset in study.json
+RoundKey = tuple[str, str, int, int]
 
 
 @dataclass(frozen=True)
@@ -44,73 +41,78 @@ class Rescoring:
         """`target` gets no records, so that no run can mix its scores with those of another metric."""
         check_metric(self.metric)
         study, is_new = _read_study(source), _check_target(target)
-        scores, rounds = (read_rows(source.results / name) for name in ("scores.csv", "rounds.csv"))
+        scores, rounds = (list(table.read(source).values()) for table in (SCORES, ROUNDS))
         if not scores:
             raise StudyError(f"{source.out} has no finished round: run the study first")
-        found: dict[Path, Score] = {}
+        found: dict[RoundKey, Cells] = {}
         baselines = []
-        for entry in study["datasets"]:
-            rows = {_record(source, row): row for row in scores if row["dataset"] == entry["name"]}
-            test = _read_test(source, entry) if rows else []
-            self._describe(entry, test)
+        for dataset in study.datasets:
+            rows = [row for row in scores if row["dataset"] == dataset.name.strip()]
+            test = _read_test(source, dataset) if rows else []
+            splitting = self._describe(dataset, test)
             if rows:
-                metric = make_metric(self.metric, self.device, self.classifier, splitting=entry["splitting"])
-                for path, row in tqdm(rows.items(), entry["title"], unit="round", leave=False, disable=None):
-                    found[path] = metric.corpus(_outputs(path, row, test), test)
-                baselines += self._baselines(entry, metric, test)
-
-        def rewritten(rows: Sequence[Row]) -> str:
-            cells = ({**row, **self._cells(found[_record(source, row)])} for row in rows)
-            return csv_text(list(rows[0]), ([row[name] for name in rows[0]] for row in cells))
-
+                metric = make_metric(self.metric, self.device, self.classifier, splitting=splitting)
+                found |= self._rescored(source, dataset, rows, metric, test)
+                baselines += self._baselines(dataset, metric, test)
         texts = {
-            "results/scores.csv": rewritten(scores),
-            "results/rounds.csv": rewritten(rounds),
-            "results/baselines.csv": csv_text(BASELINE_COLUMNS, baselines),
-            "results/study.json": json.dumps(study, indent=2, ensure_ascii=False) + "\n",
+            SCORES.path(source): SCORES.as_csv([row | found[_key(row)] for row in scores]),
+            ROUNDS.path(source): ROUNDS.as_csv([row | found[_key(row)] for row in rounds]),
+            BASELINES.path(source): BASELINES.as_csv(baselines),
+            source.study: study.as_json(),
         }
-        for path in (source.results / "selections.csv", source.results / "batches.csv", source.samples):
-            texts[path.relative_to(source.out).as_posix()] = path.read_bytes().decode()
+        for path in (SELECTIONS.path(source), BATCHES.path(source), source.samples):
+            texts[path] = path.read_bytes().decode()
         with creating_folder(target.out) if is_new else nullcontext(target.out) as folder:
-            publish(Layout(folder), {folder / name: text for name, text in texts.items()})
+            publish(Layout(folder), {folder / path.relative_to(source.out): texts[path] for path in texts})
 
-    def _describe(self, entry: Entry, test: Sequence[Example]) -> None:
-        before, language = entry["metric"], self.language or entry.get("language")
+    def _describe(self, dataset: RecordedDataset, test: Sequence[Example]) -> str:
+        """Make the dataset's entry say how it is scored now, and return how its words are split."""
+        language = self.language or dataset.language
         splitting = splitting_of(test, language)
-        if test and splitting != (earlier := entry.get("splitting") or ENGLISH):
+        if test and splitting != (earlier := dataset.splitting or ENGLISH):
             log.warning(
                 "%s: words are now split by %s, but strategies that compare outputs, such as MC Dropout, "
                 "chose their examples by %s",
-                *(entry["title"], splitting, earlier),
+                *(dataset.title, splitting, earlier),
             )
-        entry.update(
-            rescored_from=f"{before} as the study ran it" if before == self.metric else before,
-            metric=self.metric,
-            metric_code=metric_source(self.metric),
-            language=language,
-            splitting=splitting,
-            overrides=list(dict.fromkeys([*entry["overrides"], "metric"])),
-        )
-        entry.pop("formality_classifier", None)
+        before = dataset.metric
+        dataset.rescored_from = f"{before} as the study ran it" if before == self.metric else before
+        dataset.metric, dataset.metric_code = self.metric, metric_source(self.metric)
+        dataset.language, dataset.splitting = language, splitting
+        dataset.overrides = list(dict.fromkeys([*dataset.overrides, "metric"]))
+        dataset.formality_classifier = {}
         if (self.metric, splitting) != ("rouge_l", ENGLISH):
-            entry.get("text", {}).pop("references_beyond_rouge", None)
+            dataset.text.pop("references_beyond_rouge", None)
+        return splitting
 
-    def _baselines(self, entry: Entry, metric: Metric, test: Sequence[Example]) -> list[list[object]]:
+    def _rescored(
+        self,
+        source: Layout,
+        dataset: RecordedDataset,
+        rows: Sequence[Cells],
+        metric: Metric,
+        test: Sequence[Example],
+    ) -> dict[RoundKey, Cells]:
+        paths = {_key(row): _record(source, dataset.name, row) for row in rows}
+        records = {paths[_key(row)]: row for row in rows}  # all jobs share the zero-shot round
+        scores = {
+            path: metric.corpus(_outputs(path, row, test), test)
+            for path, row in tqdm(records.items(), dataset.title, unit="round", leave=False, disable=None)
+        }
+        return {key: score_cells(self.metric, scores[path]) for key, path in paths.items()}
+
+    def _baselines(self, dataset: RecordedDataset, metric: Metric, test: Sequence[Example]) -> list[Cells]:
         try:
-            cells = self._cells(copy_baseline(metric, test))
+            score = copy_baseline(metric, test)
         except SettingsError as error:
-            log.warning("%s has no copy baseline: %s", entry["title"], error)
+            log.warning("%s has no copy baseline: %s", dataset.title, error)
             return []
-        return [[entry["name"], "copy", *cells.values()]]
-
-    def _cells(self, score: Score) -> dict[str, object]:
-        parts = format_parts(score.parts)
-        return {"metric": self.metric, "score": score.value, "parts": parts, "signature": score.signature}
+        return [{"dataset": dataset.name, "baseline": "copy"} | score_cells(self.metric, score)]
 
 
-def _read_study(source: Layout) -> Provenance:
-    study = read_provenance(source)
-    zero_shots = (source.zero_shot(entry["name"]) for entry in study["datasets"])
+def _read_study(source: Layout) -> RecordedStudy:
+    study = read_study(source)
+    zero_shots = (source.zero_shot(dataset.name) for dataset in study.datasets)
     if not any(path.is_file() and read_outputs(path) for path in zero_shots):
         raise StudyError(
             f"{source.out} holds no test outputs. Exported and rescored folders keep none, "
@@ -129,28 +131,30 @@ def _check_target(target: Layout) -> bool:
 
 
 def _is_rescored(layout: Layout) -> bool:
-    return (layout.results / "study.json").is_file() and any(
-        "rescored_from" in entry for entry in read_provenance(layout).get("datasets", ())
-    )
+    return layout.study.is_file() and any(dataset.rescored_from for dataset in read_study(layout).datasets)
 
 
-def _read_test(source: Layout, entry: Entry) -> list[Example]:
-    path = source.data(entry["name"]) / TEST
-    if not (path.is_file() and entry["record"] and sha256_of(path) == entry["record"]["sha256"][TEST]):
+def _read_test(source: Layout, dataset: RecordedDataset) -> list[Example]:
+    path = source.data(dataset.name) / TEST
+    if not (path.is_file() and dataset.record and sha256_of(path) == dataset.record.sha256[TEST]):
         raise StudyError(
             f"the study's references are no longer in {path}: `al4nlg data` makes that file again"
         )
     return read_examples(path)
 
 
-def _record(source: Layout, row: Row) -> Path:
-    job, number = Job(row["dataset"], row["strategy"], int(row["repetition"])), int(row["round"])
-    return source.round(job, number) if number else source.zero_shot(job.dataset)
+def _key(row: Cells) -> RoundKey:
+    return row["dataset"], row["strategy"], row["repetition"], row["round"]
 
 
-def _outputs(path: Path, row: Row, test: Sequence[Example]) -> list[str]:
+def _record(source: Layout, dataset: str, row: Cells) -> Path:
+    job = Job(dataset, row["strategy"], row["repetition"])
+    return source.round(job, row["round"]) if row["round"] else source.zero_shot(dataset)
+
+
+def _outputs(path: Path, row: Cells, test: Sequence[Example]) -> list[str]:
     record = read_record(path, RoundRecord)
-    if record is None or f"{record.score:.6f}" != row["score"]:
+    if record is None or round(record.score, 6) != row["score"]:
         raise StudyError(
             f"{path} is missing, damaged or newer than the tables: run the study again, and then rescore it"
         )

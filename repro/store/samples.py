@@ -5,9 +5,11 @@ from typing import Any
 
 from data_prep.examples import Example, read_examples
 from data_prep.prepared import TEST, TRAIN
+from repro.errors import ResultsError
 from repro.jobs import Job
-from repro.store.picked import look_up
+from repro.store.layout import Layout
 from repro.store.records import RoundRecord, Store, read_outputs
+from repro.store.shared import look_up
 
 FORMAT = 1
 EXAMPLES = 2
@@ -22,6 +24,19 @@ def samples_json(store: Store) -> str:
         if at_hand and not on_request and (sample := _first_repetition(store, spec.name)):
             datasets[spec.name] = sample
     return json.dumps({"format": FORMAT, "datasets": datasets}, indent=2) + "\n"
+
+
+def read_samples(layout: Layout) -> dict[str, Any]:
+    """By dataset. An export has none."""
+    try:
+        content = json.loads(layout.samples.read_bytes())
+    except FileNotFoundError:
+        return {}
+    except ValueError as error:
+        raise ResultsError(f"{layout.samples} is damaged ({error}); `al4nlg run` writes it again") from error
+    if content["format"] > FORMAT:
+        raise ResultsError(f"{layout.samples} comes from a later al4nlg: upgrade to read it")
+    return dict(content["datasets"])
 
 
 def _first_repetition(store: Store, dataset: str) -> dict[str, Any] | None:

@@ -7,7 +7,7 @@ loses only time.
 import hashlib
 import io
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -18,9 +18,13 @@ import numpy as np
 from filelock import FileLock
 
 from data_prep.atomic import replacing
+from data_prep.examples import Example, read_examples
+from data_prep.hashing import sha256_of
+from data_prep.prepared import TRAIN, read_dataset_record
 from data_prep.tasks import Prompt
 from repro.models.deferred import DeferredLearner
 from repro.models.learner import Floats, Learner
+from repro.store.layout import Layout
 
 FORMAT = 1
 
@@ -86,3 +90,29 @@ class SharedLearner(DeferredLearner):
 
     def _is_shared(self) -> bool:
         return len(self.lesson.prompts) <= self._warm_labels
+
+
+class _DataGoneError(Exception):
+    """Raised so that the lack of an answer is not kept."""
+
+
+def look_up(
+    layout: Layout, dataset: str, ids: Collection[str], name: str, fact: Callable[[Example], Any]
+) -> dict[str, Any]:
+    """`fact` of each picked example, by id. A training file can be large, so it is kept under `name`.
+
+    Empty if the data was deleted or edited.
+    """
+    data, path = read_dataset_record(layout.data(dataset)), layout.data(dataset) / TRAIN
+    if not (ids and data):
+        return {}
+
+    def read() -> dict[str, Any]:
+        if not path.is_file() or sha256_of(path) != data.sha256[TRAIN]:
+            raise _DataGoneError
+        return {example.id: fact(example) for example in read_examples(path) if example.id in ids}
+
+    try:
+        return dict(SharedWork(layout.shared(dataset), data.sha256).json(name, sorted(ids), read))
+    except _DataGoneError:
+        return {}

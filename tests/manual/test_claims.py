@@ -4,8 +4,8 @@ import re
 from dataclasses import replace
 
 from paper_figures.claims import CLAIMS, judge_claims
+from paper_figures.reruns import compare_runs
 from paper_figures.results import read_results
-from paper_figures.stats.reruns import compare_runs
 from tests.support.workbench import ROOT
 
 

@@ -3,9 +3,9 @@
 import pytest
 
 from paper_figures.draw import draw
-from paper_figures.errors import ResultsError
 from paper_figures.results import read_results
 from paper_figures.stats.chance import false_alarms
+from repro.errors import ResultsError
 from tests.support.made_up import make, noise, read_csv
 
 

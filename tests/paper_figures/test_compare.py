@@ -66,7 +66,7 @@ def test_studies_that_share_little_are_drawn_with_a_warning(tmp_path, figures):
     rescored = study(
         tmp_path / "rescored", {"mlqa": ("MLQA", "question_generation", "chrf")}, ("random",), curve=(0, 50)
     )
-    edited(first, record=RECORD | {"sha256": {"test.jsonl": "other"}})
+    edited(first, record=RECORD | {"sha256": RECORD["sha256"] | {"test.jsonl": "other"}})
     unrun = study(tmp_path / "unrun", strategies=("random",), done=lambda *_: False)
     compare.compare([first, rescored, unrun, scores_alone(study(tmp_path / "bare"))], tmp_path)
     table = (tmp_path / "compare.md").read_text()
@@ -90,14 +90,14 @@ def described(*folders):
 
 
 def test_another_prompt_decoding_or_parameter_is_named(tmp_path):
-    plain = edited(study(tmp_path / "a"), prompt="Ask: {input}")  # it has no key that al4nlg 0.1 lacked
+    plain = edited(study(tmp_path / "a"), prompt="Ask: {input}")  # it has no key that older files lack
     tuned = study(tmp_path / "b", num_beams=4, variants={"mte": {"name": "mte", "parameters": {"k": 2}}})
     studies = described(plain, edited(tuned, prompt="Ask:\n{input}", clean_up_spaces=False))
     assert studies.stamp.splitlines() == [
-        "a: model no/model; num_beams 1; strategy mte is mte; MLQA's prompt 'Ask: {input}'; "
-        "MLQA's clean_up_spaces true.",
-        "b: model no/model; num_beams 4; strategy mte is mte with k=2; MLQA's prompt 'Ask:\\n{input}'; "
-        "MLQA's clean_up_spaces false.",
+        "a: model no/model; num_beams 1; mlqa's prompt 'Ask: {input}'; "
+        "mlqa's clean_up_spaces true; mte's parameters none.",
+        "b: model no/model; num_beams 4; mlqa's prompt 'Ask:\\n{input}'; "
+        "mlqa's clean_up_spaces false; mte's parameters k=2.",
     ]
     assert not studies.shortfall
 

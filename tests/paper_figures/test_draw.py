@@ -8,7 +8,7 @@ import matplotlib as mpl
 import pytest
 
 from paper_figures.draw import draw
-from paper_figures.errors import ResultsError
+from repro.errors import ResultsError
 from tests.support.made_up import make, scores_alone
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -58,7 +58,7 @@ def test_another_process_with_other_settings_and_row_order_writes_the_same_bytes
     settings = tmp_path / "matplotlibrc"
     settings.write_text("text.usetex: True\nfont.size: 30\nsavefig.bbox: tight\nfigure.facecolor: red\n")
     names = ["verdicts", "fig1", "fig3", "fig4", "fig7", "table1", "claims", "costs"]  # one of each kind
-    code = f"import sys, paper_figures.draw as d; d.draw({str(tmp_path)!r}, {names})"
+    code = f"import sys, pathlib, paper_figures.draw as d; d.draw(pathlib.Path({str(tmp_path)!r}), {names})"
     code += "; print('matplotlib.pyplot' in sys.modules)"
     process = python(code, MATPLOTLIBRC=str(settings), PYTHONHASHSEED="7", SOURCE_DATE_EPOCH="1")
     assert (process.stdout, process.stderr) == ("False\n", "")
@@ -102,11 +102,11 @@ def test_a_full_disk_leaves_the_old_files_whole(tmp_path, monkeypatch):
     draw(make(tmp_path), ["table2"])
     before = contents(tmp_path)
     monkeypatch.setattr(os, "fsync", full)
-    with pytest.raises(ResultsError, match=r"cannot write .*table2\.md: No space"):
+    with pytest.raises(OSError, match=r"No space.*table2\.md"):
         draw(make(tmp_path, name="other"), ["table2"])
     assert contents(tmp_path) == before
 
 
-def test_names_and_errors_load_no_heavy_library():
-    code = "import sys, paper_figures.names, paper_figures.errors; print(*sys.modules)"
-    assert not {"matplotlib", "numpy", "pandas", "scipy"} & set(python(code).stdout.split())
+def test_the_command_line_starts_with_no_heavy_library():
+    code = "import sys, al4nlg.cli; print(*sys.modules)"
+    assert not {"matplotlib", "pandas", "scipy", "torch"} & set(python(code).stdout.split())

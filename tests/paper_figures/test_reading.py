@@ -3,13 +3,17 @@ import json
 import pandas as pd
 import pytest
 
-from paper_figures.errors import ResultsError
-from paper_figures.results import read_results, read_scores
-from paper_figures.tidy import to_csv
+from paper_figures.markup import to_csv
+from paper_figures.results import read_results
+from repro.errors import ResultsError
 from tests.support.made_up import NINE, make, scores_alone
 
 HEADER = "dataset,strategy,repetition,round,labeled,metric,score\n"
 CLEAN = HEADER + "NA,007,0,0,0,chrf,-1.5\nNA,007,0,1,20,chrf,2e1\n"
+
+
+def read_scores(out):
+    return read_results(out).scores
 
 
 def saved(out, content):
@@ -46,15 +50,15 @@ def test_files_as_people_save_them_give_the_same_rows(tmp_path, content):
         (HEADER, "holds no scores"),
         (
             CLEAN.replace("labeled", "n"),
-            "no column 'labeled'; its columns are dataset, strategy, .*, n, metric",
+            "no column 'labeled'; the columns found are 'dataset', 'strategy', .*, 'n', 'metric'",
         ),
-        (CLEAN.replace("\n", ",score\n"), "more than one column 'score'"),
+        (CLEAN.replace("\n", ",score\n"), "'score' and 'score' could each be"),
         *(
             (CLEAN.replace("2e1", bad), "line 3: score must be a finite")
             for bad in ("nan", "-inf", "", '"1,5"')
         ),
         (CLEAN.replace("2e1", "1,5"), "line 3: 8 cells"),
-        (CLEAN + "NA,007,0,2", "line 4: 4 cells"),
+        (CLEAN + "NA,007,0,2", "line 4: labeled must be a whole number"),
         (CLEAN.replace(",1,20", ",1.5,20"), "line 3: round must be a whole number"),
         (CLEAN.replace("007", ""), "line 2: strategy must be a name"),
         (CLEAN + "\nNA,007,0,1,20,chrf,3\n", "line 5: a second row for dataset NA, strategy 007"),

@@ -5,15 +5,14 @@ import pytest
 
 from paper_figures import findings
 from paper_figures.draw import draw
-from paper_figures.names import PAPER_TASKS
 from paper_figures.report.answer import answer
 from paper_figures.report.cautions import LOST_TEXT, cautions
-from paper_figures.report.deviations import OUR_SETTINGS, PAPER_DATASETS, PAPER_SETTINGS, deviations
+from paper_figures.report.deviations import deviations
 from paper_figures.report.page import ALT_TEXTS, Contents, report
 from paper_figures.results import read_results
 from paper_figures.stats.outcomes import outcomes
-from paper_figures.study import RecordedSettings
-from repro.study import load_study
+from repro.settings import StudySettings, default_of
+from repro.study import PAPER_DATASETS, PAPER_TASKS, load_study
 from tests.support.made_up import AWKWARD, ONE, make, planted, scores_alone, with_copy, write_csv
 
 SCRIPT = '"><script>alert(1)</script>{{ 7 * 7 }}'
@@ -172,23 +171,15 @@ def test_the_answer(tmp_path, planting, headline):
     assert answer(results, outcomes(results)).headline == headline
 
 
-def test_the_papers_settings_are_those_of_the_paper_preset():
-    preset, settings = load_study("paper"), PAPER_SETTINGS | OUR_SETTINGS
-    assert preset.model_dump(mode="json", include=set(settings)) == settings
-    assert tuple(spec.name for spec in preset.datasets) == PAPER_DATASETS
+def test_the_paper_preset_has_the_defaults_that_deviations_are_measured_from():
+    preset, keys = load_study("paper"), set(StudySettings.model_fields) - {"name", "needs_gpu"}
+    assert preset.model_dump(include=keys) == StudySettings(name="defaults").model_dump(include=keys)
     assert {spec.name: spec.resolved_task.name for spec in preset.datasets} == PAPER_TASKS
 
 
-def test_what_an_older_study_json_lacks_takes_the_defaults_of_a_study():
-    preset = load_study("paper").model_dump(mode="json")
-    required = {
-        key: preset[key] for key, field in RecordedSettings.model_fields.items() if field.is_required()
-    }
-    assert RecordedSettings(**required).model_dump().items() <= preset.items()
-
-
 def test_each_deviation_is_named(tmp_path):
-    settings = PAPER_SETTINGS | OUR_SETTINGS | {"schedule": (20, 20, 50), "mc_candidates": 300}
+    settings = {key: default_of(key) for key in ("model", "repetitions", "pool_size", "test_size")}
+    settings |= {"schedule": (20, 20, 50), "mc_candidates": 300}
     assert deviations(read_results(make(tmp_path, strategies=("random", "a.py:b"), **settings)).study) == [
         "schedule is 2 x 20, 1 x 50, where the paper has 10 x 20, 8 x 100.",
         "mc_candidates is 300, where our full grid has none.",

@@ -3,8 +3,8 @@ import math
 import numpy as np
 import pytest
 
+from paper_figures.reruns import compare_round, compare_runs
 from paper_figures.results import read_results
-from paper_figures.stats.reruns import compare_round, compare_runs
 from tests.support.made_up import make, noise
 
 

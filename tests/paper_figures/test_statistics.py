@@ -2,12 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from paper_figures.results import read_batches, read_results
+from paper_figures.markup import to_csv
+from paper_figures.results import read_results
 from paper_figures.stats.batches import batch_means
 from paper_figures.stats.comparisons import relative_gains, repetition_intervals, significance
 from paper_figures.stats.curves import learning_curves
 from paper_figures.summary import score_summary
-from paper_figures.tidy import to_csv
 from tests.support.made_up import BATCHES_HEADER, NINE, SCORES_HEADER, SIX, make, rising, write_csv
 
 TWO = {name: NINE[name] for name in ("mscoco", "mlqa")}
@@ -118,7 +118,9 @@ def test_batch_averages_weigh_datasets_equally_and_take_only_shared_ones(tmp_pat
         ("tldr", "random", 1, 1000, 0, 5),
     ]
     write_csv(tmp_path / "results/batches.csv", BATCHES_HEADER, rows)
-    means = batch_means(read_results(tmp_path), read_batches(tmp_path), ["diversity", "relative_performance"])
+    means = batch_means(
+        read_results(tmp_path), read_results(tmp_path).batches, ["diversity", "relative_performance"]
+    )
     assert {
         "diversity,random,mscoco,2,3,complete",
         "diversity,random,tldr,1,1000,partial",

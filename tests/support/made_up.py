@@ -53,6 +53,7 @@ RECORD = {
     "train": 48_500,
     "test": 1500,
     "paper_count": "more than 13K",
+    "sha256": {"train.jsonl": "cd" * 32, "test.jsonl": "ef" * 32},
 }
 SCORES_HEADER = ("dataset", "strategy", "repetition", "round", "labeled", "metric", "score")
 BATCHES_HEADER = ("dataset", "strategy", "repetition", "diversity", "outlier_score", "relative_performance")

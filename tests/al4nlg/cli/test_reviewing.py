@@ -84,7 +84,7 @@ def test_another_experiment_is_no_rerun(record, tmp_path, wordy_t5):
     ):
         assert result.exit_code == 1
         assert "epochs is 1, and 6 in the record" in result.output
-        assert "words's test.jsonl is" in result.output
+        assert "words's test data is" in result.output
 
 
 def test_a_record_of_one_repetition_accepts_only_its_equal(finished, undisturbed, tmp_path):

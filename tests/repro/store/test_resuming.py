@@ -5,9 +5,7 @@ import shutil
 
 import pytest
 
-from repro.store import picked
-from repro.store.layout import Layout
-from repro.store.provenance import differences, read_provenance
+from repro.store import shared
 
 pytestmark = pytest.mark.slow
 
@@ -36,7 +34,7 @@ def test_older_records_get_their_words_and_baseline_from_the_data(finished, undi
     finished.succeeds("run")
     assert (finished.rounds(), finished.results()) == (before, undisturbed.results())
     assert finished.table("baselines.csv") == undisturbed.table("baselines.csv") != []
-    monkeypatch.delattr(picked, "read_examples")  # the tables have what they need of the training file
+    monkeypatch.delattr(shared, "read_examples")  # the tables have what they need of the training file
     finished.succeeds("run")
 
 
@@ -106,21 +104,3 @@ def test_a_pool_that_is_edited_tried_and_put_back_in_another_order_goes_on(
     pool.write_bytes("\r\n".join(reversed(lines)).encode("utf-8-sig"))
     finished.succeeds("run")
     assert (finished.rounds(), finished.results()) == (before, undisturbed.results())
-
-
-def test_a_rerun_is_compared_on_all_that_shapes_its_scores(undisturbed):
-    def found(settings=(), dataset=(), both=()):
-        then, now = (read_provenance(Layout(undisturbed.out)) for _ in range(2))
-        for key in ("warm_start", "num_beams", "variants"):  # as in the first release
-            del then["settings"][key]
-        then["datasets"][0].update(both)
-        now["datasets"][0].update({**dict(both), **dict(dataset)})
-        now["settings"].update(settings)
-        return "; ".join(differences(then, now, ["words"]))
-
-    assert found({"margin": 0.5, "formality_model": "unused"}) == ""
-    assert found({"num_beams": 4}) == "num_beams is 4, and 1 in the record"
-    assert found({"warm_start": 1}) == "warm_start is 1, and 0 in the record"
-    assert "the strategy idds" in found({"variants": {"idds": {"name": "idds", "parameters": {"a": 1}}}})
-    assert "words's splitting" in found(dataset={"splitting": "zh"})
-    assert "formality_model" in found({"formality_model": "other"}, both={"metric": "g_score"})

@@ -1,0 +1,106 @@
+"""A study with its device, precision and model revision filled in, in its output folder."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from data_prep.examples import read_examples
+from data_prep.hashing import sha256_of
+from data_prep.prepared import TEST, read_dataset_record
+from data_prep.spec import DatasetSpec
+from repro.jobs import Job, plan
+from repro.metrics import metric_source
+from repro.metrics.words import splitting_of
+from repro.models.checkpoints import Checkpoint
+from repro.models.learner import EngineName, Precision
+from repro.store.identity import JobFacts
+from repro.store.layout import Layout
+from repro.store.provenance import RecordedDataset, RecordedSettings, RecordedStudy
+from repro.store.records import Store, read_notes
+from repro.study import Study
+
+_OVERRIDES = {"prompt", "metric", "max_new_tokens", "max_pairs", "language", "clean_up_spaces"}
+
+
+@dataclass(frozen=True)
+class Setup:
+    """All that a worker needs."""
+
+    study: Study
+    layout: Layout
+    checkpoint: Checkpoint
+    engine: EngineName
+    device: str
+    precision: Precision
+    strategy_sources: dict[str, str] = field(default_factory=dict)  # a hash of each user's strategy
+    classifiers: dict[str, Path] = field(default_factory=dict)  # for each dataset that G-Score judges
+    metric_sources: dict[str, str | None] = field(init=False, default_factory=dict)  # by dataset
+    _splittings: dict[tuple[str, str], str] = field(init=False, default_factory=dict, compare=False)
+
+    def __post_init__(self) -> None:
+        for spec in self.study.datasets:
+            self.metric_sources[spec.name] = metric_source(spec.resolved_task.metric, self.study.folder)
+
+    @property
+    def store(self) -> Store:
+        return Store(self.layout, self.study)
+
+    def splitting(self, dataset: str) -> str | None:
+        """How the dataset's text is split into words. None if its test set is not here to tell."""
+        folder = self.layout.data(dataset)
+        if (data := read_dataset_record(folder)) is None:
+            return None
+        key, path = (dataset, data.sha256[TEST]), folder / TEST
+        if key not in self._splittings and path.is_file() and sha256_of(path) == data.sha256[TEST]:
+            language = self.study.dataset(dataset).resolved_task.language
+            self._splittings[key] = splitting_of(read_examples(path), language)
+        return self._splittings.get(key)
+
+    def describe(self) -> RecordedStudy:
+        """The experiment as it stands now, with the data that the folder holds."""
+        study, datasets = self.study, [self._describe_dataset(spec) for spec in self.study.datasets]
+        resolved = {
+            "engine": self.engine,
+            "precision": self.precision,
+            "analysis_batch": max(dataset.analysis_batch or 0 for dataset in datasets),
+        }
+        return RecordedStudy(
+            format=1,
+            settings=RecordedSettings.model_validate(study.model_dump(exclude={"datasets"}) | resolved),
+            model_revisions={study.model: self.checkpoint.revision},
+            strategy_code=self.strategy_sources,
+            datasets=datasets,
+        )
+
+    def check_records(self) -> None:
+        """Raise an error that names the setting if any record of this study was made with another value."""
+        study = self.describe()
+        for job in plan(self.study):
+            JobFacts(study, job).check(self.layout)
+
+    def check_job(self, job: Job) -> None:
+        JobFacts(self.describe(), job).check(self.layout)
+
+    def _describe_dataset(self, spec: DatasetSpec) -> RecordedDataset:
+        task, record = spec.resolved_task, read_dataset_record(self.layout.data(spec.name))
+        notes = read_notes(self.layout, spec.name) or {}
+        notes.pop("baselines", None)  # those have their own table
+        if spec.name in self.classifiers:  # the notes may still be those of an earlier run
+            from repro.models.formality import read_classifier_record
+
+            notes["formality_classifier"] = read_classifier_record(self.classifiers[spec.name])
+        return RecordedDataset(
+            name=spec.name,
+            title=spec.title,
+            task=task.name,
+            metric=task.metric,
+            metric_code=self.metric_sources[spec.name],
+            prompt=task.template,
+            max_new_tokens=task.max_new_tokens,
+            language=task.language,
+            splitting=self.splitting(spec.name),
+            clean_up_spaces=task.clean_up_spaces,
+            analysis_batch=self.study.analysis_size(record.train if record else self.study.pool_size),
+            overrides=list(spec.model_dump(include=_OVERRIDES, exclude_defaults=True)),
+            record=record,
+            **notes,
+        )

@@ -1,0 +1,196 @@
+"""Resuming, `verify --against` and `compare` agree on what the same experiment is, key by key."""
+
+import json
+import shutil
+from dataclasses import replace
+from functools import partial
+
+import pytest
+
+from al4nlg import Study
+from paper_figures.compare import Studies
+from paper_figures.results import read_results
+from repro.run import preparation
+from repro.settings import Binds, StudySettings
+from tests.support.tiny_models import tiny_t5
+from tests.support.workbench import Workbench, al4nlg
+
+pytestmark = pytest.mark.slow
+
+MINE = "def pick(state, n):\n    return state.lowest([len(prompt.body) for prompt in state.unlabeled], n)\n"
+STRATEGIES = ["idds", "mc_dropout", "mine.py:pick"]
+BASE = {"strategies": STRATEGIES, "schedule": [2, 2], "pool_size": 8, "test_size": 4, "analysis_batch": 2}
+
+# Whether resuming refuses a change, whether `verify --against` does, and whether `compare` names it.
+SAME = (False, False, False)
+OTHER_VERDICTS = (False, False, True)
+OTHER_ROUNDING = (True, False, True)
+OTHER = (True, True, True)
+
+CHANGES = {
+    "name": ("renamed", SAME),
+    "needs_gpu": (True, SAME),
+    "model": ("other", OTHER),
+    "revision": ("b" * 40, OTHER),
+    "engine": ("reference", OTHER_ROUNDING),
+    "precision": ("bf16", OTHER_ROUNDING),
+    "batch_tokens": (999, SAME),
+    "strategies": (["random", *STRATEGIES[1:]], SAME),
+    "variants": ([{"name": "idds", "label": "idds", "idds_weight": 0.1}, *STRATEGIES[1:]], OTHER),
+    "schedule": ([2, 3], OTHER),
+    "warm_start": (1, OTHER),
+    "repetitions": (2, OTHER_VERDICTS),
+    "pool_size": (9, OTHER),
+    "test_size": (5, OTHER),
+    "seed": (1, OTHER),
+    "epochs": (2, OTHER),
+    "batch_size": (1, OTHER),
+    "learning_rate": (0.01, OTHER),
+    "max_grad_norm": (0.5, OTHER),
+    "max_input_tokens": (100, OTHER),
+    "num_beams": (2, OTHER),
+    "idds_weight": (0.1, OTHER),
+    "mc_passes": (3, OTHER),
+    "mc_candidates": (4, OTHER),
+    "analysis_batch": (3, OTHER),
+    "outlier_neighbors": (2, OTHER),
+    "formality_model": ("unused/here", SAME),  # see the test with G-Score
+    "margin": (0.5, OTHER_VERDICTS),
+    "anytime_valid": (True, OTHER_VERDICTS),
+}
+
+
+def workbench(folder, model):
+    bench = Workbench(folder, model)
+    (folder / "mine.py").write_text(MINE)
+    bench.write(**BASE)
+    return bench
+
+
+@pytest.fixture(scope="module")
+def record(tmp_path_factory, wordy_t5):
+    bench = workbench(tmp_path_factory.mktemp("record"), wordy_t5)
+    bench.succeeds("run")
+    return bench.out
+
+
+@pytest.fixture
+def changed(tmp_path, wordy_t5):
+    return workbench(tmp_path, wordy_t5)
+
+
+def answers(bench, record):
+    """The three answers for the bench's study, and all that was said."""
+    copy = shutil.copytree(record, bench.folder / "resumed")
+    resumed = al4nlg("run", bench.study, "--out", copy, "--device", "cpu", "--threads", 1)
+    bench.succeeds("run")
+    verified = al4nlg("verify", bench.out, "--against", record)
+    stamp = Studies({"then": read_results(record), "now": read_results(bench.out)}).stamp
+    found = (resumed.exit_code != 0, "is not the same experiment" in verified.output, ";" in stamp)
+    return found, [resumed.output, verified.output, stamp]
+
+
+def test_every_key_says_what_it_binds_and_is_tried_here():
+    for key, field in StudySettings.model_fields.items():
+        assert sum(isinstance(mark, Binds) for mark in field.metadata) == 1, key
+    assert {*CHANGES, "datasets", "folder"} == set(Study.model_fields)
+
+
+@pytest.mark.parametrize("key", CHANGES)
+def test_a_key_of_the_study(record, changed, monkeypatch, key):
+    value, expected = CHANGES[key]
+    if key == "model":
+        value = tiny_t5(changed.folder / value, seed=1).name
+    if key == "revision":  # a folder stands in for the Hub
+        fetch = preparation.fetch_checkpoint
+        monkeypatch.setattr(
+            preparation, "fetch_checkpoint", lambda name, at: replace(fetch(name), revision=at)
+        )
+    changed.write(**BASE | {"strategies" if key == "variants" else key: value})
+    found, said = answers(changed, record)
+    assert found == expected, said
+    name = {"model": "revision", "variants": "parameters"}.get(key, key)
+    assert all(name in text for text, differs in zip(said, found, strict=True) if differs), said
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"prompt": "Shorten: {input}"},
+        {"metric": "bleu"},
+        {"max_new_tokens": 5},
+        {"language": "zh"},
+        {"clean_up_spaces": False},
+        {"columns": {"input": "target", "target": "input"}},
+    ],
+    ids=lambda change: next(iter(change)),
+)
+def test_a_key_of_a_dataset(record, changed, change):
+    changed.write([change], **BASE)
+    found, said = answers(changed, record)
+    assert found == OTHER, said
+
+
+def test_the_study_may_lie_in_another_folder_with_a_copy_of_its_model(record, changed):
+    shutil.copytree(changed.model, changed.folder / "copied")
+    changed.write(**BASE, model="copied")
+    found, said = answers(changed, record)
+    assert found == SAME, said
+    assert "Accepted" in said[1]
+
+
+def test_a_strategy_that_was_edited_to_pick_the_opposite_rows(record, changed):
+    (changed.folder / "mine.py").write_text(MINE.replace("lowest", "highest"))
+    found, said = answers(changed, record)
+    assert found == OTHER, said
+    assert all("the code of mine.py:pick" in text for text in said)
+
+
+def test_a_key_that_concerns_no_strategy_in_common_changes_nothing(record, changed):
+    changed.write(**BASE | {"strategies": ["mine.py:pick"], "idds_weight": 0.1, "mc_passes": 3})
+    found, said = answers(changed, record)
+    assert found == SAME, said
+
+
+def test_the_model_of_g_scores_classifier(changed, tmp_path, monkeypatch):
+    from repro.models import bertscore
+    from tests.support.encoders import tiny_deberta_v3, tiny_roberta
+
+    for name in ("roberta", "first"):
+        (tmp_path / name).mkdir()
+    roberta = tiny_roberta(tmp_path / "roberta")
+    monkeypatch.setattr(
+        bertscore, "BertScorer", partial(bertscore.BertScorer, model=roberta, layer=2, baseline=0)
+    )
+    monkeypatch.setattr(preparation, "BERTSCORE_MODEL", roberta)
+    second = shutil.copytree(tiny_deberta_v3(tmp_path / "first"), tmp_path / "second")
+    (second / "config.json").write_text(
+        (second / "config.json").read_text() + "\n"
+    )  # a folder is its content
+    small = BASE | {"strategies": ["random"], "datasets": [{"metric": "g_score"}], "analysis_batch": 0}
+    changed.write(**small, formality_model="first")
+    changed.succeeds("run")
+    record = changed.out.rename(tmp_path / "record")
+    changed.write(**small, formality_model="second")
+    found, said = answers(changed, record)
+    assert found == OTHER, said
+    assert all("formality_model" in text for text in said)
+
+
+def test_an_older_study_json_is_compared_on_what_it_holds(record, tmp_path):
+    path = shutil.copytree(record / "results", tmp_path / "older/results") / "study.json"
+    older = json.loads(path.read_text())
+    del older["strategy_code"]
+    for key in ("warm_start", "num_beams", "variants", "margin", "anytime_valid"):
+        del older["settings"][key]
+    for key in ("metric_code", "language", "splitting", "clean_up_spaces", "analysis_batch"):
+        del older["datasets"][0][key]
+    path.write_text(json.dumps(older))
+    result = al4nlg("verify", record, "--against", tmp_path / "older")
+    assert result.exit_code == 0, result.output
+    assert "holds no hash of the code of mine.py:pick" in result.output
+
+    path.write_text(json.dumps(older | {"settings": older["settings"] | {"num_beams": 4}}))
+    assert (
+        "num_beams is 1, and 4 in the record" in al4nlg("verify", record, "--against", path.parents[1]).output
+    )
