@@ -1,12 +1,14 @@
 """A learning curve with intervals over the test rows, and what it says about labeling more."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from data_prep.examples import Example
+from paper_figures.names import metric_title
+from repro.copying import TrainingGain
 from repro.metrics.metric import Metric
 from repro.models.learner import Floats
 
@@ -33,6 +35,7 @@ class JackknifeScore:
 
     value: float
     pseudo_values: Floats
+    parts: Mapping[str, float] = field(default_factory=dict)  # what the value was computed from
 
     def __sub__(self, other: "JackknifeScore") -> "JackknifeScore":
         """Both were scored on the same rows, so the difference is paired."""
@@ -79,10 +82,10 @@ def jackknife(name: str, metric: Metric, outputs: Sequence[str], test: Sequence[
     if name == "rouge_l":  # a mean, whose pseudo-values are the rows' own scores
         scores = metric.each(outputs, test)
         return JackknifeScore(float(scores.mean()), scores)
-    whole, groups = metric.corpus(outputs, test).value, min(_GROUPS, len(test))
+    whole, groups = metric.corpus(outputs, test), min(_GROUPS, len(test))
     rests = ([row for row in range(len(test)) if row % groups != group] for group in range(groups))
     without = [metric.corpus([outputs[r] for r in rest], [test[r] for r in rest]).value for rest in rests]
-    return JackknifeScore(whole, groups * whole - (groups - 1) * np.array(without))
+    return JackknifeScore(whole.value, groups * whole.value - (groups - 1) * np.array(without), whole.parts)
 
 
 def judge(name: str, test_rows: int, curve: dict[int, JackknifeScore], copy: JackknifeScore) -> Evaluation:
@@ -93,10 +96,14 @@ def judge(name: str, test_rows: int, curve: dict[int, JackknifeScore], copy: Jac
     lead = curve[max(curve)] - copy
     low, high = lead.interval
     comparison = "better than" if low > 0 else "worse than" if high < 0 else "not clearly different from"
+    stages = (curve[0], curve[max(curve)], copy)
+    gain = TrainingGain.of([stage.value for stage in stages], [stage.parts for stage in stages])
     return Evaluation(
         *(name, test_rows, [point(*item) for item in curve.items()], point(0, copy)),
         *_verdict(curve, test_rows),
-        f"The model is {comparison} copying the input ({lead}).",
+        " ".join(
+            [f"The model is {comparison} copying the input ({lead}).", *gain.cautions(metric_title(name))]
+        ),
     )
 
 

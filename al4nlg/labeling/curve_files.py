@@ -6,6 +6,7 @@ from pathlib import Path
 from al4nlg.labeling.curve import Evaluation
 from data_prep.atomic import replacing, write_text
 from data_prep.csv_writing import csv_text
+from paper_figures.names import metric_title
 
 _BLUE, _GRAY = "#0072B2", "#5f5f5f"
 
@@ -30,7 +31,7 @@ def _draw(evaluation: Evaluation, path: Path) -> None:
         axes.plot(labeled, scores, "o-", color=_BLUE, label="The model (0 labels is the untouched one)")
         axes.axhspan(copy.low, copy.high, color=_GRAY, alpha=0.12, linewidth=0)
         axes.axhline(copy.score, color=_GRAY, linestyle="--", label="Copying the input")
-        axes.set(xlabel="Labels trained on", ylabel=evaluation.metric, xticks=labeled)
+        axes.set(xlabel="Labels trained on", ylabel=metric_title(evaluation.metric), xticks=labeled)
         axes.spines[["top", "right"]].set_visible(False)
         axes.set_title(textwrap.fill(evaluation.sentence, 88), loc="left", fontsize=9)
         bands = f"The bands are 95% intervals over the {evaluation.test_rows} test rows."

@@ -6,7 +6,10 @@ from scipy import stats
 
 from al4nlg.labeling.curve import JackknifeScore, jackknife, judge, label_counts
 from data_prep.examples import Example
+from paper_figures.report.cautions import cautions
+from paper_figures.results import read_results
 from repro.metrics import make_metric
+from tests.support.made_up import make, with_copy
 
 
 def planted(means, rows, noise=6.0, seed=0):
@@ -50,6 +53,15 @@ def test_labels_that_do_nothing_are_seldom_said_to_help():
 def test_identical_outputs_have_not_helped():
     same = JackknifeScore(5.0, np.arange(30.0))
     assert judge("bleu", 30, {0: same, 1: same}, same).verdict == "not helped"
+
+
+@pytest.mark.parametrize(("last", "copying"), [(12, True), (18, True), (30, False), (5, False)])
+def test_evaluate_and_the_report_call_the_same_gains_mostly_copying(tmp_path, last, copying):
+    """The untouched model scores 10, and a copy 15."""
+    study = with_copy(make(tmp_path, score=lambda *run: last if run[-1] else 10), mlqa=15)
+    reported = " ".join(cautions(read_results(study)).get("mlqa", []))
+    evaluated = planted((10, 10, 10, 10, last), 2000).against_copy
+    assert ("mostly copying" in reported, "mostly copying" in evaluated) == (copying, copying)
 
 
 def test_the_copy_baseline_is_compared_in_words():
