@@ -3,15 +3,14 @@ import pytest
 from data_prep.errors import DataError
 from data_prep.examples import Example
 from data_prep.spec import DatasetSpec
-from data_prep.tables.examples import read_table_examples
 from data_prep.tasks import TASKS, make_task
-from tests.support.table_files import save
+from tests.support.table_files import examples_in, save
 
 ROWS = [["Title", "Body text", "target"], ["Lift", "It sticks {title} daily.", "x"], ["", "No light.", "y"]]
 
 
 def prompts(tmp_path, task, **columns):
-    examples = read_table_examples(save(tmp_path / "t.csv", ROWS), task, columns)
+    examples = examples_in(save(tmp_path / "t.csv", ROWS), task, **columns)
     return [task.prompt(example) for example in examples]
 
 
