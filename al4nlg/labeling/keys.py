@@ -67,6 +67,9 @@ class RowKey:
     def selected_by(self) -> str:
         return _MARKS[self.mark]
 
+    def fits_id(self, identifier: str) -> bool:
+        return self.id == _id_check(identifier)
+
     def __str__(self) -> str:
         return f"al4nlg1-{self.mark}-{self.text}-{self.id}"
 

@@ -41,7 +41,7 @@ class Pool:
             rows, self.examples, sheet.annotations(rows, self.examples), strict=True
         ):
             self.rows.setdefault(example.id, row)
-            sheet.refuse_cut_text(row, found.example)
+            sheet.refuse_damaged_text(row, found)
             if found.is_answered or found.selected_by:
                 self.annotations.append(replace(found, origin=example))
 
@@ -60,7 +60,7 @@ class Pool:
         annotations = [_restored(*pair) for pair in zip(saved, origins, strict=True)]
         self._refuse_lost_letters(saved, annotations)
         for row, annotation in zip(rows, annotations, strict=True):
-            sheet.refuse_cut_text(row, annotation.example)
+            sheet.refuse_damaged_text(row, annotation)
         sheet.report_drafts()
         open_rows = [
             (row, self.sheet.texts_by_title(self.rows[origin.id]) if self.sheet and origin else None)
@@ -111,7 +111,7 @@ class Pool:
         """What only the pool shows: another row's text, or one column of several that was sorted alone."""
         claims = []
         for row, origin in zip(rows, origins, strict=True):
-            if origin and _is_replaced(origin, row.example) and self.with_key(text_key(row.example)):
+            if origin and self._has_another_rows_text(row, origin):
                 raise row.misplaced()
             if origin:
                 claims.append((row, origin))
@@ -120,6 +120,14 @@ class Pool:
         moved = first_shuffled([origin for _, origin in claims], [row.example for row, _ in claims])
         if moved is not None:
             raise claims[moved][0].misplaced()
+
+    def _has_another_rows_text(self, row: Annotation, origin: Example) -> bool:
+        """A small correction can make two rows equal too, but it leaves the id as it was."""
+        key = text_key(row.example)
+        if key == text_key(origin) or not self.with_key(key):
+            return False
+        keeps_id = row.key is None or row.key.fits_id(row.example.id)
+        return not keeps_id or likeness(origin, row.example) < ALIKE
 
     def _refuse_lost_letters(self, saved: Sequence[Annotation], restored: Sequence[Annotation]) -> None:
         """The pool can restore an input that the wrong encoding destroyed, but nothing restores a label."""
@@ -153,10 +161,6 @@ def _closest(row: Example, copies: Sequence[Example]) -> Example | None:
         key=lambda e: (e.input != row.input, not same_value(e.id, row.id), e.input, e.id),
         default=None,
     )
-
-
-def _is_replaced(origin: Example, saved: Example) -> bool:
-    return text_key(origin) != text_key(saved) and likeness(origin, saved) < ALIKE
 
 
 def _restored(row: Annotation, origin: Example | None) -> Annotation:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from al4nlg.labeling import label_studio
-from al4nlg.labeling.damage import has_lost_letters, is_unedited, looks_converted, plain
+from al4nlg.labeling.damage import has_lost_letters, is_cut, is_unedited, looks_converted, plain
 from al4nlg.labeling.keys import (
     A_STRATEGY,
     DRAFT,
@@ -141,12 +141,20 @@ class Sheet:
             texts.setdefault(name_key(self._title(column)), []).append(as_text(value))
         return texts
 
-    def refuse_cut_text(self, row: Row, example: Example) -> None:
-        if example.references and example.input.endswith(CUT_MARK):
-            advice = (
-                "was cut to fit a spreadsheet; give a pool that holds its row (--pool for train and evaluate)"
-            )
-            raise self.layout.error(row, self.layout.fields[0], advice)
+    def refuse_damaged_text(self, row: Row, annotation: Annotation) -> None:
+        """For a labeled text that no pool has restored. A key shows that it is not what we wrote."""
+        text, key = annotation.example.input, annotation.key
+        if not annotation.example.references:
+            return
+        is_changed = key and annotation.origin is None and key.text != text_key(annotation.example)
+        if text.endswith(CUT_MARK) or (is_changed and is_cut(text)):
+            cause = "was cut to fit a spreadsheet"
+        elif is_changed and (looks_converted(text) or SHOWN_ERROR.fullmatch(text)):
+            cause = f"has become {text!r}, probably in a spreadsheet"
+        else:
+            return
+        advice = "give a pool that holds its row (--pool for train and evaluate)"
+        raise self.layout.error(row, self.layout.fields[0], f"{cause}; {advice}")
 
     def report_drafts(self) -> None:
         if self._check is None:

@@ -122,6 +122,12 @@ def test_a_whole_row_may_be_copied_for_a_second_label(batch):
     assert roles(session(labeled=save(SHEET, [*rows, [*rows[1][:-1], "z"]]))) == ("abz", "cde")
 
 
+def test_a_misplaced_key_is_refused_after_the_rows_that_would_show_it_were_deleted(batch):
+    rotate("row_key")
+    with pytest.raises(DataError, match="line 2: the text belongs to another row"):
+        session(labeled=save(SHEET, load(SHEET)[:2]))
+
+
 def test_another_rows_text_is_refused_unless_it_is_a_correction():
     pool = ["The pritner is broken", "The printer is broken", "Was I charged twice?"]
     session(pool[:1]).select(1, output=SHEET)
@@ -172,8 +178,20 @@ def test_marks_outlast_a_prompt_with_a_further_column():
 )
 def test_text_that_a_spreadsheet_changed_is_restored_with_no_id(original, saved):
     session([original]).select(1, output=SHEET)
-    later = session([original, "7"], without(fill(fill(SHEET, [saved], "input"), "a"), "id"))
-    assert ([e.input for e in later.labeled], [e.input for e in later.unlabeled]) == ([original], ["7"])
+    later = session([original, "8"], without(fill(fill(SHEET, [saved], "input"), "a"), "id"))
+    assert ([e.input for e in later.labeled], [e.input for e in later.unlabeled]) == ([original], ["8"])
+
+
+@pytest.mark.parametrize(
+    ("saved", "message"),
+    [("7", "has become '7'"), ("#NAME?", "has become '#NAME"), ("x" * 32_767, "was cut")],
+    ids=["number", "formula", "cut"],
+)
+def test_text_that_a_spreadsheet_changed_needs_the_pool(saved, message):
+    session(["007"]).select(1, output=SHEET)
+    assert [e.input for e in session(None, fill(SHEET, "a")).labeled] == ["007"]
+    with pytest.raises(DataError, match=f"line 2: 'input' {message}.*--pool"):
+        session(None, fill(SHEET, [saved], "input"))
 
 
 @with_and_without_the_pool
