@@ -16,6 +16,7 @@ from data_prep.errors import DataError
 from data_prep.examples import Example, examples_sha256, write_examples
 from data_prep.fetch.sources import find_sources, table_records
 from data_prep.hashing import sha256_of, text_sha256
+from data_prep.overlap import Overlap
 from data_prep.paraphrases import ClusterScorer, format_kept_ids, normalized_kept_ids, read_kept_ids
 from data_prep.prepared import KEPT_IDS, RECORD, TEST, TRAIN, DatasetRecord, SourceRecord, read_dataset_record
 from data_prep.reading import Contents, read_dataset
@@ -116,8 +117,7 @@ def _split(spec: DatasetSpec, contents: Contents, test_size: int) -> dict[str, l
         tally,
         seed=spec.name,
         test_size=test_size,
-        paraphrases=task.name == "paraphrase",
-        whole_rows=task.fields[0] not in ("input", "context"),
+        overlap=Overlap.of(task),
     )
     if not (train and test):
         reasons = "".join(f"; {count:,} dropped: {reason}" for reason, count in tally.dropped.items())

@@ -33,11 +33,9 @@ def split(
     *,
     seed: str,
     test_size: int,
-    paraphrases: bool,
-    whole_rows: bool = False,
+    overlap: Overlap,
 ) -> tuple[list[Example], list[Example]]:
     """Return the pool and the test set. Neither depends on the order of the rows."""
-    overlap = Overlap(paraphrases=paraphrases, whole_rows=whole_rows)
 
     def shuffled(rows: Iterable[CorpusRow]) -> list[CorpusRow]:
         return sorted(rows, key=lambda row: short_hash(seed, row.example.id))

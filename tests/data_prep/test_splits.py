@@ -3,6 +3,7 @@ from hypothesis import strategies as st
 
 from data_prep.corpora.rows import CorpusRow, Tally
 from data_prep.examples import Example
+from data_prep.overlap import Overlap
 from data_prep.splits import split, usable
 
 
@@ -11,7 +12,8 @@ def row(name, text, reference="r", origin=None):
 
 
 def run(rows, given_test=None, *, tally=None, seed="a", test_size=10, paraphrases=False):
-    return split(rows, given_test, tally or Tally(), seed=seed, test_size=test_size, paraphrases=paraphrases)
+    overlap = Overlap(paraphrases=paraphrases, whole_rows=False)
+    return split(rows, given_test, tally or Tally(), seed=seed, test_size=test_size, overlap=overlap)
 
 
 texts = st.integers(0, 25).map(str)
