@@ -5,8 +5,7 @@ from pathlib import Path
 
 from al4nlg.labeling.curve import Evaluation
 from al4nlg.labeling.picking import BatchRow
-from al4nlg.labeling.selection import Selected, select
-from al4nlg.labeling.session import Session
+from al4nlg.labeling.session import Selected, Session, select
 from data_prep.errors import DataError
 from data_prep.paths import home_expanded
 from repro.errors import StudyError

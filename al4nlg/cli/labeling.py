@@ -10,8 +10,7 @@ import click
 from al4nlg.cli import options
 from al4nlg.labeling.batch_files import LABEL_STUDIO
 from al4nlg.labeling.keys import UNUSABLE
-from al4nlg.labeling.selection import run_round
-from al4nlg.labeling.session import DEFAULT_MODEL, Session
+from al4nlg.labeling.session import DEFAULT_MODEL, Session, run_round
 from data_prep.tasks import TASKS
 from repro.metrics import METRICS
 from repro.models.learner import EngineSettings, Training
