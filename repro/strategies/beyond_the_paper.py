@@ -1,4 +1,4 @@
-"""Strategies beyond the paper: two controls, two that cover the pool, and two that add diversity to doubt."""
+"""Strategies beyond the paper: two controls, two that cover the pool, and two hybrids with uncertainty."""
 
 from typing import Any
 

@@ -19,6 +19,7 @@ _FEW_TOKENS = 256
 _MANY_OUTPUTS = 16384  # only a head has more
 _MOST_MATRICES = 65535  # what one batched product of cuBLAS takes
 _X86 = ("x86_64", "AMD64")
+
 Dropout = Callable[[Tensor], Tensor]
 
 
