@@ -18,8 +18,8 @@ from repro.jobs import Job, Part, datasets_of
 from repro.models.checkpoints import fetch_checkpoint
 from repro.run.doctor import examine
 from repro.run.hardware import Hardware
-from repro.run.launch import run_study
 from repro.run.measurement import Measurement, measure
+from repro.run.memory import highest, peak_memory
 from repro.run.preparation import Preparation
 from repro.run.progress import job_status
 from repro.run.rehearsal import Rehearsal
@@ -86,12 +86,9 @@ def rehearse(study: Study, out: Path, raw: Path | None, hardware: Hardware, part
     """
     jobs = part.of(study)
     check_code(study)
-    with hardware.start(study, jobs=1) as workers:
+    with hardware.workers_for(study, len(jobs)) as workers:
         rehearsal = Rehearsal(study, out / "rehearsal", raw, hardware.local_device(), workers.device)
-    toy = rehearsal.layout.out
-    rehearsal.prepare(datasets_of(study, jobs))
-    chosen = Part({job.dataset for job in jobs}, {job.strategy for job in jobs})
-    summary = run_study(rehearsal.toy, toy, raw, hardware, chosen)
+        summary, toy = rehearsal.run(jobs, workers), rehearsal.layout.out
     summary.raise_for_failures()
     if not summary.done:
         raise StudyError("nothing was rehearsed, because every corpus is missing")
@@ -105,7 +102,7 @@ def rehearse(study: Study, out: Path, raw: Path | None, hardware: Hardware, part
         click.echo(f"Left out of the rehearsal and the time, because the corpus is missing: {missing}")
     if rough := _on_stand_in_text(measured):
         click.echo(f"Timed on stand-in text, because the paraphrase filter was stopped early: {rough}")
-    click.echo(f"Peak memory of one process: {rehearsal.peak()}")
+    click.echo(f"Peak memory of one process: {highest([summary.peak, peak_memory(rehearsal.device)])}")
     _say_hours(jobs, measured, hardware)
 
 

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 import numpy as np
@@ -16,6 +17,9 @@ Rows = list[int]
 
 # PyTorch raises a plain RuntimeError when cuBLAS, the driver or the CPU's allocator is the one that fails.
 _MESSAGES = ("out of memory", "CUBLAS_STATUS_ALLOC_FAILED", "can't allocate memory")
+
+# Whoever asks for the splits is many calls away from the engines and scorers that make them.
+_splits: ContextVar[list[int]] = ContextVar("splits")
 
 
 class MemoryExhaustedError(ModelError):
@@ -34,7 +38,7 @@ def is_out_of_memory(error: BaseException) -> bool:
 def memory_needed_for(work: str, setting: str | None = None, *, quote: bool = False) -> Iterator[None]:
     """Around work that cannot be split. `setting` is the study key whose value the memory grows with.
 
-    `quote` adds PyTorch's own words, from which the scheduler learns that another program may hold the GPU.
+    `quote` adds PyTorch's own words, from which a worker learns that another GPU may have the room.
     """
     try:
         yield
@@ -47,6 +51,16 @@ def memory_needed_for(work: str, setting: str | None = None, *, quote: bool = Fa
             f"out of memory while {work}{quoted}: {lower}use fewer workers, a smaller model "
             "or a device with more memory"
         ) from error
+
+
+@contextmanager
+def recording_splits() -> Iterator[list[int]]:
+    """A list that gains a batch's number of rows whenever one is split within the block."""
+    token = _splits.set([])
+    try:
+        yield _splits.get()
+    finally:
+        _splits.reset(token)
 
 
 class BatchSplitter:
@@ -65,6 +79,7 @@ class BatchSplitter:
                     raise
             # The retry stands outside `except`, because the traceback keeps the failed attempt's tensors.
             self.parts *= 2
+            _splits.get([]).append(len(rows))
             log.info("a batch of %d did not fit in memory, so it is split into smaller parts", len(rows))
         with memory_needed_for("running a single example", self.setting):
             return work([[row] for row in rows])

@@ -1,1 +1,1 @@
-"""Running many jobs: in this process or on Ray, with their costs, progress and state."""
+"""From a study to finished jobs: preparation, the workers, the workload, and the checks before a run."""

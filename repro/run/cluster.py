@@ -1,171 +1,127 @@
-"""Scheduling jobs on Ray, whose nodes share the output folder."""
+"""Workers on a Ray cluster that the user has started, and whose nodes share the output folder."""
 
-import re
+import logging
+import os
 import socket
-import time
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
+from typing import Any
 
-from data_prep.atomic import write_text
-from repro.errors import StudyError
-from repro.jobs import Job
-from repro.models.learner import Precision
-from repro.run.progress import Progress
-from repro.run.setup import Setup
-from repro.run.worker import Outcome, attempt, is_fatal, record_failure
-from repro.run.worker_cache import WorkerCache
-
-Answer = TypeVar("Answer")
-
-RETRIES = 3  # of a job whose worker died or whose GPU failed
-REST_SECONDS = 600  # for a GPU that failed
-OCCUPIED = "Another program holds much of this GPU's memory."
-# The rest are PyTorch's own words. The message for an example that is too large for a free GPU has none.
-GPU_FAULT = rf"{OCCUPIED}|\bCUDA |CUBLAS_STATUS|cuDNN"
-
-
-class Worker:
-    """A Ray actor. It holds its GPU from job to job, so that the model is loaded once."""
-
-    def __init__(self, threads: int, gpu_share: float) -> None:
-        self._threads, self._gpu_share, self._cache = threads, gpu_share, WorkerCache()
-
-    def call(self, function: Callable[..., Answer], *arguments: Any) -> Answer:
-        from repro.models.devices import limit_gpu_memory, using_threads
-
-        if 0 < self._gpu_share < 1:
-            limit_gpu_memory("cuda", self._gpu_share)
-        with using_threads(self._threads):
-            return function(*arguments)
-
-    def work(self, setup: Setup, job: Job, wait: bool) -> Outcome:
-        if not (setup.layout.out.is_dir() and setup.checkpoint.folder.is_dir()):
-            raise StudyError(
-                f"the node {socket.gethostname()} must see {setup.layout.out} and {setup.checkpoint.folder}: "
-                "put the output folder and HF_HOME on storage that all nodes share"
-            )
-        outcome = self.call(lambda: attempt(setup, job, wait=wait, cache=self._cache))
-        reason = setup.layout.failure_reason(job) or ""
-        if outcome is Outcome.FAILED and "out of memory" in reason and self._is_crowded_out():
-            write_text(setup.layout.failure(job), f"{reason}. {OCCUPIED}\n")
-        return outcome
-
-    def rest(self) -> None:
-        self._cache.clear()
-        time.sleep(REST_SECONDS)
-
-    def _is_crowded_out(self) -> bool:
-        from repro.models.devices import reachable_gpu_share
-
-        return self._gpu_share > 0 and reachable_gpu_share() < 0.75 * self._gpu_share
+from repro.errors import SettingsError, StudyError
+from repro.run.worker import Worker, WorkerDiedError, for_the_launcher
 
 
 @dataclass(frozen=True)
 class Cluster:
     ray: Any
     device: str
-    gpus_per_job: float
     cpus_per_job: int
     threads: int
     limit: int | None  # on the jobs that run at once
 
-    def resolve_precision(self, requested: Precision | Literal["auto"]) -> Precision:
-        return self.ask(_probe, requested, self.device)
-
-    def ask(self, function: Callable[..., Answer], *arguments: Any) -> Answer:
-        """Call a function on a worker, since the launcher's own machine may have no GPU."""
-        worker = self._new_worker()
-        try:
-            answer: Answer = self.ray.get(worker.call.remote(function, *arguments))
-        except self.ray.exceptions.RayError as error:
-            raise StudyError(f"a Ray worker cannot run the study: {self._cause(error) or error}") from error
-        finally:
-            self.ray.kill(worker)
-        return answer
-
-    def run(
-        self, setup: Setup, jobs: Sequence[Job], progress: Progress, after_job: Callable[[], None]
-    ) -> list[Job]:
-        """Start the longest jobs first, and return those that failed."""
-        waiting = [(job, False) for job in sorted(jobs, key=progress.workload.job_seconds_left, reverse=True)]
-        running: dict[Any, Job] = {}
-        busy: dict[Any, Any] = {}  # the worker behind each running job, and each that is resting
-        idle: list[Any] = []
-        retries, failed = Counter[Job](), []
-        while waiting or running:
-            # Ray's own queue keeps no order, so it gets only as many jobs as it has room for.
-            while waiting and (not running or len(busy) < self._slots()):
-                worker, (job, wait) = idle.pop() if idle else self._new_worker(), waiting.pop(0)
-                future = worker.work.remote(setup, job, wait)
-                running[future], busy[future] = job, worker
-            while idle:
-                self.ray.kill(idle.pop())
-            ended, _ = self.ray.wait(list(busy), timeout=1)
-            # Another launcher may be at work, but to look at all jobs every second would load a shared disk.
-            progress.refresh(jobs if ended else running.values())
-            for future in ended:
-                worker = busy.pop(future)
-                if future not in running:
-                    self.ray.kill(worker)
-                    continue
-                job = running.pop(future)
-                outcome = self._outcome(future, setup, job)
-                if outcome is Outcome.DONE:
-                    idle.append(worker)
-                    after_job()
-                elif outcome is Outcome.BUSY:
-                    idle.append(worker)
-                    waiting.append((job, True))
-                else:
-                    # A broken or occupied GPU would always be the free one, and fail every job.
-                    must_rest = running and retries[job] < RETRIES and _gpu_failed(setup, job)
-                    if must_rest:
-                        busy[worker.rest.remote()] = worker
-                    else:
-                        self.ray.kill(worker)  # the next job must not inherit what the failure left behind
-                    retries[job] += 1
-                    if must_rest or (outcome is None and retries[job] <= RETRIES):
-                        waiting.insert(0, (job, False))
-                    else:
-                        failed.append(job)
-        for worker in (*idle, *busy.values()):
-            self.ray.kill(worker)
-        return failed
-
-    def _outcome(self, future: Any, setup: Setup, job: Job) -> Outcome | None:
-        """None if the worker died."""
-        try:
-            return Outcome(self.ray.get(future))
-        except self.ray.exceptions.RayError as error:
-            cause = self._cause(error)
-            if cause and is_fatal(cause):
-                raise cause from None
-            record_failure(setup.layout, job, str(cause or "its worker died, perhaps for lack of memory"))
-            return Outcome.FAILED if cause else None
-
-    def _cause(self, error: Any) -> BaseException | None:
-        return error.cause if isinstance(error, self.ray.exceptions.RayTaskError) else None
-
-    def _slots(self) -> int:
+    def room(self) -> int:
         """Counted again and again, because nodes come and go."""
         resources = self.ray.cluster_resources()
-        slots = resources.get("CPU", 0) / self.cpus_per_job
-        if self.gpus_per_job:
-            slots = min(slots, resources.get("GPU", 0) / self.gpus_per_job)
-        return int(min(slots, self.limit or slots))
+        room = resources.get("CPU", 0) / self.cpus_per_job
+        if self.device == "cuda":
+            room = min(room, resources.get("GPU", 0))
+        return int(min(room, self.limit or room))
 
-    def _new_worker(self) -> Any:
-        actor = self.ray.remote(num_cpus=self.cpus_per_job, num_gpus=self.gpus_per_job)(Worker)
-        return actor.remote(self.threads, self.gpus_per_job)
-
-
-def _gpu_failed(setup: Setup, job: Job) -> bool:
-    return setup.device == "cuda" and bool(re.search(GPU_FAULT, setup.layout.failure_reason(job) or ""))
+    def start(self, on_round: Callable[[], None] = lambda: None) -> "_OnRay":
+        gpus = int(self.device == "cuda")
+        actor = self.ray.remote(num_cpus=self.cpus_per_job, num_gpus=gpus)(_Actor)
+        return _OnRay(self.ray, actor.remote(self.threads, gpus or None))
 
 
-def _probe(requested: Precision | Literal["auto"], device: str) -> Precision:
-    from repro.models.devices import resolve_device, resolve_precision
+class _Actor(Worker):
+    def apply(self, method: Callable[..., Any], *arguments: Any) -> Any:
+        return method(self, *arguments)
 
-    return resolve_precision(requested, resolve_device(device))
+
+class _OnRay:
+    """Ray ends the actor when the launcher ends."""
+
+    def __init__(self, ray: Any, actor: Any) -> None:
+        self._ray, self._actor = ray, actor
+
+    def send(self, method: Callable[..., Any], *arguments: Any) -> None:
+        self._task = self._actor.apply.remote(method, *arguments)
+
+    def is_ready(self) -> bool:
+        return bool(self._ray.wait([self._task], timeout=0)[0])
+
+    def receive(self) -> Any:
+        try:
+            return self._ray.get(self._task)
+        except self._ray.exceptions.RayTaskError as error:
+            raise for_the_launcher(error.cause) from error
+        except self._ray.exceptions.RayError as error:
+            raise WorkerDiedError(str(error)) from error
+
+    def close(self) -> None:
+        self._ray.kill(self._actor)
+
+
+@contextmanager
+def join_cluster(address: str, device: str | None, workers: int | None, threads: int) -> Iterator[Cluster]:
+    if device not in (None, "auto", "cpu", "cuda"):
+        raise SettingsError(f"on a cluster the device is cpu or cuda, not {device}")
+    with _connected(address) as ray:
+        on_gpus = device != "cpu" and ray.cluster_resources().get("GPU", 0) > 0
+        if device == "cuda" and not on_gpus:
+            raise SettingsError(f"--device cuda was asked for, but the Ray cluster at {address} has no GPU")
+        cpus = min(threads, max(int(node["Resources"].get("CPU", 1)) for node in ray.nodes()))
+        yield Cluster(ray, "cuda" if on_gpus else "cpu", 1 if on_gpus else cpus, threads, workers)
+
+
+@contextmanager
+def _connected(address: str) -> Iterator[Any]:
+    if address == "auto":  # Ray would read this variable itself, and start an instance if it says "local"
+        address = os.environ.get("RAY_ADDRESS") or address
+    environment = {"RAY_USAGE_STATS_ENABLED": "0"}
+    if _reachable_host(address) in ("localhost", "127.0.0.1"):
+        # Despite its name, this makes the launcher listen on 127.0.0.1 on Linux too.
+        environment["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+    with _environment(environment):
+        try:
+            import ray
+        except ImportError as error:
+            raise StudyError("--ray needs Ray: install al4nlg with its `cluster` extra") from error
+        try:
+            _join(ray, address)
+            yield ray
+        finally:
+            ray.shutdown()
+
+
+def _join(ray: Any, address: str) -> None:
+    try:
+        ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
+    except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+        raise StudyError(f"cannot join the Ray cluster at {address}: {error}") from error
+
+
+def _reachable_host(address: str) -> str:
+    """Ray itself would keep trying for many minutes."""
+    host, _, port = address.removeprefix("ray://").rpartition(":")
+    try:
+        if address != "auto":
+            socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+    except (OSError, ValueError, OverflowError) as error:
+        raise StudyError(
+            f"no Ray cluster answers at {address} (expected HOST:PORT or auto): {error}"
+        ) from error
+    return host
+
+
+@contextmanager
+def _environment(changes: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ[name] for name in changes if name in os.environ}
+    os.environ.update(changes)
+    try:
+        yield
+    finally:
+        for name in changes:
+            os.environ.pop(name, None)
+        os.environ.update(before)

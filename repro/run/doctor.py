@@ -5,8 +5,10 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from pathlib import Path
+from time import perf_counter
 from typing import Literal
 
 from tqdm import tqdm
@@ -15,19 +17,29 @@ from data_prep.errors import DataError
 from data_prep.fetch.cache import cache_folder
 from data_prep.fetch.sources import missing_on_request, needs_download
 from data_prep.spec import DatasetSpec
+from data_prep.tasks import Prompt
 from repro.errors import StudyError
 from repro.jobs import Job, datasets_of
-from repro.models.checkpoints import BERTSCORE_MODEL, fetch_checkpoint, hub_cache, is_cached, weight_bytes
-from repro.models.engines import resolve_engine
+from repro.models.checkpoints import (
+    BERTSCORE_MODEL,
+    Checkpoint,
+    fetch_checkpoint,
+    hub_cache,
+    is_cached,
+    weight_bytes,
+)
+from repro.models.engines import load_learner, resolve_engine
+from repro.models.learner import Precision
 from repro.run.hardware import Hardware
-from repro.run.memory import memory_limit
-from repro.run.trial import try_model
+from repro.run.memory import Peak, available_memory, memory_limit, peak_memory
+from repro.run.scheduler import Workers, ask
 from repro.run.workload import download_bytes, folder_bytes, output_bytes
 from repro.store.layout import Layout
 from repro.studies.code import check_code
 from repro.study import Study
 
 GB = 1e9
+DECODED_TOKENS = 4
 
 
 @dataclass(frozen=True)
@@ -37,35 +49,52 @@ class Finding:
     text: str  # for a failure, it says what to do
 
 
+@dataclass(frozen=True)
+class Trial:
+    """One training step at full size, which shows a wrong driver or too little memory at once."""
+
+    precision: Precision
+    examples: int  # in the largest step, which is less than a batch if more might not have fitted
+    seconds: float  # of that step
+    peak: Peak
+
+
 def examine(
     study: Study, layout: Layout, raw: Path | None, hardware: Hardware, jobs: Sequence[Job]
 ) -> Iterator[Finding]:
     """The model is downloaded and tried last, and only if nothing else has failed."""
-    findings = []
-    for finding in _inspect(study, layout, raw, hardware, jobs):
-        findings.append(finding)
-        yield finding
-    if all(finding.verdict != "FAIL" for finding in findings):
+    with ExitStack() as stack:
         try:
-            yield _examine_training(study, hardware, jobs)
-        except (StudyError, RuntimeError) as error:  # PyTorch reports a kernel's failure as the latter
-            yield Finding("training", "FAIL", str(error))
+            workers = stack.enter_context(hardware.workers_for(study, len(jobs)))
+        except StudyError as error:
+            yield Finding("device", "FAIL", str(error))
+            return  # without a usable device the rest is moot
+        # Those that share this machine's memory. What a cluster's nodes have is not known here.
+        local_workers = None if hardware.ray else min(len(jobs), workers.room())
+        findings = []
+        for finding in _inspect(study, layout, raw, jobs, workers.device, local_workers):
+            findings.append(finding)
+            yield finding
+        if all(finding.verdict != "FAIL" for finding in findings):
+            try:
+                yield _examine_training(study, jobs, workers, local_workers or 1)
+            except (StudyError, RuntimeError) as error:  # PyTorch reports a kernel's failure as the latter
+                yield Finding("training", "FAIL", str(error))
 
 
 def _inspect(
-    study: Study, layout: Layout, raw: Path | None, hardware: Hardware, jobs: Sequence[Job]
+    study: Study,
+    layout: Layout,
+    raw: Path | None,
+    jobs: Sequence[Job],
+    device: str,
+    local_workers: int | None,
 ) -> Iterator[Finding]:
-    """Without a usable device the rest is moot, so that failure ends the examination."""
-    try:
-        gpus = _usable_gpus(study, hardware)
-    except StudyError as error:
-        yield Finding("device", "FAIL", str(error))
-        return
-    yield Finding(
-        "device",
-        "ok",
-        "; ".join(name for name, _ in gpus) or ("the cluster's" if hardware.ray else "the CPU"),
-    )
+    from repro.models.devices import checked_gpus
+
+    gpus = checked_gpus(device) if local_workers else []
+    names = "; ".join(name for name, _ in gpus) or "the CPU"
+    yield Finding("device", "ok", names if local_workers else "the cluster's")
 
     try:
         check_code(study)
@@ -89,9 +118,8 @@ def _inspect(
         to_fetch += 0 if here else sizes[-1]
         yield Finding("model", "ok", f"{name} {'is here' if here else 'will be downloaded'}")
 
-    if not hardware.ray:
-        workers = min(len(jobs), hardware.workers or len(gpus) or 1)
-        yield from _examine_memory(sizes[0], workers, [memory for _, memory in gpus])
+    if local_workers:
+        yield from _examine_memory(sizes[0], local_workers, [memory for _, memory in gpus])
 
     outputs = max(1, output_bytes(study, layout, jobs) - folder_bytes(layout.out))
     needs = {
@@ -100,18 +128,6 @@ def _inspect(
         (hub_cache(), "HF_HOME"): to_fetch,
     }
     yield from _examine_folders({place: size for place, size in needs.items() if size})
-
-
-def _usable_gpus(study: Study, hardware: Hardware) -> list[tuple[str, int]]:
-    from repro.models.devices import checked_gpus
-
-    if hardware.ray:
-        with hardware.start(study, jobs=1) as cluster:
-            cluster.resolve_precision(study.precision)
-        return []
-    device = hardware.local_device()
-    hardware.check_fit(study, device)
-    return checked_gpus(device)
 
 
 def _examine_data(spec: DatasetSpec, layout: Layout, raw: Path | None) -> Finding:
@@ -137,23 +153,43 @@ def _models(study: Study, specs: Sequence[DatasetSpec], layout: Layout) -> Itera
         yield study.locate(study.formality_model), None
 
 
-def _examine_training(study: Study, hardware: Hardware, jobs: Sequence[Job]) -> Finding:
+def _examine_training(study: Study, jobs: Sequence[Job], workers: Workers, neighbors: int) -> Finding:
     checkpoint = fetch_checkpoint(study.locate(study.model), study.revision)
-    engine = resolve_engine(study.engine, checkpoint)
     longest = max(spec.resolved_task.max_new_tokens for spec in datasets_of(study, jobs))
-    with hardware.start(study, len(jobs)) as workers:
-        precision = workers.resolve_precision(study.precision)
-        settings = study.engine_settings(workers.device, precision, longest)
-        neighbors = 1 if hardware.ray else min(len(jobs), hardware.workers_on(workers.device))
-        trial = workers.ask(try_model, engine, checkpoint, settings, neighbors)
+    trial = ask(workers, _try_model, study, checkpoint, workers.device, longest, neighbors)
     text = (
-        f"a {precision} step on {trial.examples} x {study.max_input_tokens} tokens took "
+        f"a {trial.precision} step on {trial.examples} x {study.max_input_tokens} tokens took "
         f"{trial.seconds:.1f} s and {trial.peak}, and the model decodes"
     )
     if trial.examples == study.batch_size:
         return Finding("training", "ok", text)
     advice = "If your inputs are that long, lower batch_size or max_input_tokens, or use fewer --workers."
     return Finding("training", "note", f"{text}. A batch of {study.batch_size} may not fit. {advice}")
+
+
+def _try_model(study: Study, checkpoint: Checkpoint, device: str, longest: int, neighbors: int) -> Trial:
+    """Every input and target is as long as allowed. `neighbors` workers share this machine's main memory."""
+    from repro.models.devices import resolve_device, resolve_precision
+
+    budget = available_memory() / neighbors
+    precision = resolve_precision(study.precision, resolve_device(device))
+    settings = study.engine_settings(device, precision, longest)
+    settings = replace(settings, training=replace(settings.training, epochs=1))
+    learner = load_learner(resolve_engine(study.engine, checkpoint), checkpoint, settings)
+    prompt, target = Prompt("", "the " * study.max_input_tokens, ""), "the " * longest
+    loaded = peak_memory(device).main
+    # Linux kills a process that outgrows main memory, so there the step is doubled only while that is safe.
+    examples = 1 if device == "cpu" else study.batch_size
+    while True:
+        started = perf_counter()
+        learner.fit([prompt] * examples, [target] * examples, seed=0)
+        seconds, used = perf_counter() - started, peak_memory(device).main
+        if examples == study.batch_size or loaded + 2 * (used - loaded) > budget:
+            break
+        examples = min(study.batch_size, 2 * examples)
+    learner.configure(replace(settings, max_new_tokens=DECODED_TOKENS))
+    learner.generate([prompt])
+    return Trial(precision, examples, seconds, peak_memory(device))
 
 
 def _examine_memory(weights: int, workers: int, gpu_memories: Sequence[int]) -> Iterator[Finding]:

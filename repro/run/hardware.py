@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from repro.errors import SettingsError
-from repro.run.cluster import Cluster
-from repro.run.ray_startup import local_cluster, remote_cluster
-from repro.run.this_process import ThisProcess
+from repro.run.cluster import join_cluster
+from repro.run.processes import Subprocesses, ThisProcess
+from repro.run.scheduler import Workers
 from repro.study import Study
 
 
@@ -53,17 +53,31 @@ class Hardware:
             )
 
     @contextmanager
-    def start(self, study: Study, jobs: int) -> Iterator[Cluster | ThisProcess]:
+    def workers_for(self, study: Study, jobs: int) -> Iterator[Workers]:
         if self.ray:
-            with remote_cluster(self.ray, self.device, self.workers, self.threads_for(1) or 1) as cluster:
+            with join_cluster(self.ray, self.device, self.workers, self.threads_for(1) or 1) as cluster:
                 self.check_fit(study, cluster.device)
                 yield cluster
             return
         device = self.local_device()
         self.check_fit(study, device)
-        workers = self.workers_on(device)
-        if min(jobs, workers) > 1:
-            with local_cluster(device, workers, self.threads_for(workers) or 1) as cluster:
-                yield cluster
+        count = self.workers_on(device)
+        if min(jobs, count) > 1:
+            yield Subprocesses(device, count, self.threads_for(count) or 1, _gpus_to_hand_out(device))
         else:
             yield ThisProcess(device, self.threads_for(1))
+
+
+def _gpus_to_hand_out(device: str) -> list[str]:
+    """By their names in CUDA_VISIBLE_DEVICES, which may be numbers or UUIDs."""
+    from repro.models.devices import gpu_count
+
+    if device == "cpu":
+        return []
+    if device != "cuda":
+        raise SettingsError(
+            f"several workers cannot share --device {device}: use CUDA_VISIBLE_DEVICES to pick GPUs"
+        )
+    listed = os.environ.get("CUDA_VISIBLE_DEVICES")
+    # CUDA ignores the list from its first invalid entry on.
+    return listed.split(",")[: gpu_count()] if listed else [str(n) for n in range(gpu_count())]

@@ -8,10 +8,14 @@ from pathlib import Path
 
 from repro.errors import StudyError
 from repro.jobs import Job, Part, datasets_of, plan
+from repro.models.learner import Precision
 from repro.run.hardware import Hardware
+from repro.run.memory import Peak, highest
 from repro.run.preparation import Preparation
 from repro.run.progress import Progress
+from repro.run.scheduler import Scheduler, Workers, ask
 from repro.run.setup import Setup
+from repro.run.worker import Outcome
 from repro.store.layout import Layout
 from repro.store.tables import write_tables
 from repro.studies.code import check_code
@@ -34,6 +38,7 @@ class RunSummary:
     failures: list[Failure]
     unavailable: list[str]  # datasets that are given out on request and were not supplied
     failed_downloads: dict[str, str]  # a dataset's name, and what to do about it
+    peak: Peak  # the most memory that any worker of this run has held
 
     def raise_for_failures(self) -> None:
         """Give each reason once, with the jobs that it stopped and their logs."""
@@ -46,35 +51,49 @@ class RunSummary:
 
 
 def run_study(study: Study, out: Path, raw: Path | None, hardware: Hardware, part: Part) -> RunSummary:
-    jobs, layout = part.of(study), Layout(out.absolute())
+    jobs = part.of(study)
+    with hardware.workers_for(study, len(jobs)) as workers:
+        preparation = Preparation(study, Layout(out.absolute()), raw, hardware.local_device())
+        return run_jobs(jobs, preparation, workers)
+
+
+def run_jobs(jobs: Sequence[Job], preparation: Preparation, workers: Workers) -> RunSummary:
+    study, layout = preparation.study, preparation.layout
     sources = check_code(study)
     layout.check_writable()
-    # The workers come first, so that a fault of theirs does not show only after hours of preparation.
-    with hardware.start(study, len(jobs)) as workers:
-        precision = workers.resolve_precision(study.precision)
-        ready = Preparation(study, layout, raw, hardware.local_device()).run(datasets_of(study, jobs))
-        setup = Setup(
-            study,
-            layout,
-            ready.checkpoint,
-            ready.engine,
-            workers.device,
-            precision,
-            sources,
-            ready.classifiers,
-        )
-        setup.check_records()
-        setup.store.discard_damaged()
-        ready.save_notes(layout)
-        jobs = [job for job in jobs if job.dataset in ready.notes]
-        pending = _pending(setup, jobs)
-        with closing(Progress(setup.store, jobs)) as progress:
-            # The tables follow each job, so that a running or stopped grid can be drawn.
-            failed = workers.run(setup, pending, progress, after_job=lambda: write_tables(setup))
+    # A worker gets the study first, so that a fault does not show only after hours of preparation.
+    precision = ask(workers, _precision_here, study, workers.device)
+    ready = preparation.run(datasets_of(study, jobs))
+    setup = Setup(
+        study, layout, ready.checkpoint, ready.engine, workers.device, precision, sources, ready.classifiers
+    )
+    setup.check_records()
+    setup.store.discard_damaged()
+    ready.save_notes(layout)
+    jobs = [job for job in jobs if job.dataset in ready.notes]
+    pending = _pending(setup, jobs)
+    with closing(Progress(setup.store, jobs)) as progress:
+        # The tables follow each job, so that a running or stopped grid can be drawn.
+        attempts = Scheduler(workers, setup, progress, after_job=lambda: write_tables(setup)).run(pending)
     write_tables(setup)
-    failures = [Failure(job, layout.failure_reason(job) or "see its log", layout.log(job)) for job in failed]
-    done = sum(map(setup.store.is_done, plan(study)))
-    return RunSummary(len(plan(study)), done, failures, ready.unavailable, ready.failed_downloads)
+    return RunSummary(
+        jobs=len(plan(study)),
+        done=sum(map(setup.store.is_done, plan(study))),
+        failures=[
+            Failure(job, attempt.reason, layout.log(job))
+            for job, attempt in attempts.items()
+            if attempt.outcome is not Outcome.DONE
+        ],
+        unavailable=ready.unavailable,
+        failed_downloads=ready.failed_downloads,
+        peak=highest(attempt.peak for attempt in attempts.values() if attempt.peak),
+    )
+
+
+def _precision_here(study: Study, device: str) -> Precision:
+    from repro.models.devices import resolve_device, resolve_precision
+
+    return resolve_precision(study.precision, resolve_device(device))
 
 
 def _pending(setup: Setup, jobs: Sequence[Job]) -> list[Job]:

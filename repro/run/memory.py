@@ -3,6 +3,7 @@
 import os
 import re
 import resource
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +20,10 @@ class Peak(NamedTuple):
     def __str__(self) -> str:
         main = f"{tqdm.format_sizeof(self.main, 'B')} of main memory"
         return f"{tqdm.format_sizeof(self.gpu, 'B')} on the GPU, with {main}" if self.gpu else main
+
+
+def highest(peaks: Iterable[Peak]) -> Peak:
+    return Peak(*map(max, zip(Peak(0, 0), *peaks, strict=True)))
 
 
 def peak_memory(device: str) -> Peak:

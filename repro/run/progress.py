@@ -1,7 +1,7 @@
 """Where a study stands. It is read from the records and locks, so it covers every worker and launcher."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from time import monotonic
@@ -27,13 +27,14 @@ class Progress:
 
     def __init__(self, store: Store, jobs: Sequence[Job]) -> None:
         self.workload = recorded_workload(store, jobs)
-        self._store, self._started = store, monotonic()
+        self._store, self._jobs, self._started = store, jobs, monotonic()
         self._cost_at_start, self._spent_at_start = self.workload.cost_left(), self.workload.seconds_spent()
         self._bar = tqdm(total=1, bar_format="|{bar}| {desc}, {elapsed} elapsed", disable=None, leave=False)
         self._show(0, "0%")
 
-    def refresh(self, jobs: Iterable[Job]) -> None:
-        for job in jobs:
+    def refresh(self, only: Collection[Job] = ()) -> None:
+        """Show the new rounds of all jobs, since another launcher may be at work, or of some."""
+        for job in only or self._jobs:
             seen = self.workload.rounds_done[job]
             if self._store.layout.round(job, seen + 1).exists():
                 for record in self._store.rounds(job)[seen:]:

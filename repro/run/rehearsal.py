@@ -14,11 +14,11 @@ from data_prep.hashing import sha256_of
 from data_prep.prepared import RECORD, TEST, TRAIN, PreparedDataset
 from data_prep.spec import DatasetSpec
 from data_prep.tasks import Task
-from repro.jobs import plan
+from repro.jobs import Job, Part, datasets_of
+from repro.run.launch import RunSummary, run_jobs
 from repro.run.measurement import Measurement, measure
-from repro.run.memory import Peak, peak_memory
 from repro.run.preparation import Preparation
-from repro.run.worker import logged_peaks
+from repro.run.scheduler import Workers
 from repro.store.layout import Layout
 from repro.study import Study
 
@@ -80,7 +80,19 @@ class Rehearsal:
         }
         return study.model_copy(update=changes)
 
-    def prepare(self, specs: Sequence[DatasetSpec]) -> None:
+    def run(self, jobs: Sequence[Job], workers: Workers) -> RunSummary:
+        """Run the toy study on the datasets and strategies of these jobs."""
+        self._prepare(datasets_of(self.study, jobs))
+        part = Part({job.dataset for job in jobs}, {job.strategy for job in jobs})
+        preparation = Preparation(self.toy, Layout(self.layout.out.absolute()), self.raw, self.device)
+        return run_jobs(part.of(self.toy), preparation, workers)
+
+    def measure(self, spec: DatasetSpec) -> Measurement:
+        """What the whole study costs on a dataset. A filter that stopped early left too little to measure."""
+        layout = Layout(self.folder) if spec.runs_filter else self.preparation.layout
+        return measure(Preparation(self.study, layout, self.raw, self.device), spec)
+
+    def _prepare(self, specs: Sequence[DatasetSpec]) -> None:
         """Give the toy study the longest inputs of these datasets, and nothing of an earlier rehearsal."""
         preparation = self.preparation
         preparation.layout.check_writable()
@@ -90,16 +102,6 @@ class Rehearsal:
                 with suppress(DownloadFailedError):  # the toy study tries again, and reports it
                     data = preparation.examples(spec)
                     self._keep_longest(data, spec.resolved_task, self.layout.data(spec.name))
-
-    def measure(self, spec: DatasetSpec) -> Measurement:
-        """What the whole study costs on a dataset. A filter that stopped early left too little to measure."""
-        layout = Layout(self.folder) if spec.runs_filter else self.preparation.layout
-        return measure(Preparation(self.study, layout, self.raw, self.device), spec)
-
-    def peak(self) -> Peak:
-        """The most that this process or any worker has used."""
-        workers = (peak for job in plan(self.toy) for peak in logged_peaks(self.layout, job))
-        return Peak(*map(max, zip(peak_memory(self.device), *workers, strict=True)))
 
     def _keep_longest(self, data: PreparedDataset, task: Task, folder: Path) -> None:
         for name, examples, count in ((TRAIN, data.train, self.size.pool), (TEST, data.test, self.size.test)):

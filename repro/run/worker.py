@@ -1,16 +1,16 @@
-"""One try at one job, under its lock, with its log."""
+"""A worker, wherever it lives: it takes a job's lock, runs the job, and returns how that went."""
 
 import errno
 import gc
-import logging
 import os
 import re
 import socket
 import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import datetime
-from enum import Enum
+from enum import Enum, auto
+from typing import Any, TypeVar
 
 from filelock import Timeout
 
@@ -18,7 +18,7 @@ from data_prep.atomic import write_text
 from data_prep.errors import DataError
 from repro.errors import StudyError
 from repro.jobs import Job
-from repro.models import out_of_memory
+from repro.models.out_of_memory import recording_splits
 from repro.run.memory import Peak, peak_memory
 from repro.run.setup import Setup
 from repro.run.trajectory import run_trajectory
@@ -26,51 +26,112 @@ from repro.run.worker_cache import WorkerCache
 from repro.store.layout import Layout
 from repro.store.records import RoundRecord
 
-PEAK_LINE = "peak memory: {} bytes of main memory, {} on the GPU"
+Answer = TypeVar("Answer")
+
+# PyTorch tells a GPU's errors from others only by their words. Our message for an example that is too large
+# has none of these.
+_GPU_ERROR = re.compile(r"\bCUDA |CUBLAS_STATUS|cuDNN")
 
 
 class Outcome(Enum):
-    DONE = "done"
-    BUSY = "busy"  # another launcher has the job
-    FAILED = "failed"
+    DONE = auto()
+    BUSY = auto()  # another launcher has the job
+    FAILED = auto()
+    GPU_FAILED = auto()  # it is broken or occupied, so the job may well run on another
+    DIED = auto()
 
 
-def attempt(
-    setup: Setup,
-    job: Job,
-    *,
-    wait: bool,
-    on_round: Callable[[], None] = lambda: None,
-    cache: WorkerCache | None = None,
-) -> Outcome:
-    layout = setup.layout
-    try:
-        held = layout.lock(job).acquire(blocking=wait)
-    except Timeout:
-        return Outcome.BUSY
+@dataclass(frozen=True)
+class Attempt:
+    outcome: Outcome
+    reason: str = ""  # why it failed
+    peak: Peak | None = None  # of the worker's process, once the job is done
+    splits: int = 0  # how often a batch did not fit in memory
 
-    def report(record: RoundRecord) -> None:
-        _log(layout, job, describe_round(record))
-        on_round()
 
-    with held:
+class WorkerDiedError(StudyError):
+    """A worker's process ended before it answered."""
+
+
+class Worker:
+    """It holds its device from job to job, so that the model is loaded once.
+
+    `gpu_share` is of the memory of the only GPU that its process sees, if it was given one.
+    """
+
+    def __init__(
+        self, threads: int | None, gpu_share: float | None, on_round: Callable[[], None] = lambda: None
+    ) -> None:
+        self._threads, self._gpu_share, self._on_round = threads, gpu_share, on_round
+        self._cache = WorkerCache()
+
+    def call(self, function: Callable[..., Answer], *arguments: Any) -> Answer:
+        """Run a function within this worker's threads and GPU memory."""
+        from repro.models.devices import limit_gpu_memory, using_threads
+
+        if self._gpu_share and self._gpu_share < 1:
+            limit_gpu_memory("cuda", self._gpu_share)
+        with using_threads(self._threads):
+            return function(*arguments)
+
+    def attempt(self, setup: Setup, job: Job, wait: bool) -> Attempt:
+        """`wait` is for the job's lock, which another launcher may hold."""
+        layout = setup.layout
+        if not (layout.out.is_dir() and setup.checkpoint.folder.is_dir()):
+            raise StudyError(
+                f"the node {socket.gethostname()} must see {layout.out} and {setup.checkpoint.folder}: "
+                "put the output folder and HF_HOME on storage that all nodes share"
+            )
         try:
-            layout.failure(job).unlink(missing_ok=True)
-            setup.check_job(job)  # another launcher may have worked on it with another study file
-            if not setup.store.is_done(job):
-                _log(layout, job, f"started on {socket.gethostname()}, process {os.getpid()}")
-                with _logging_splits(layout, job):
-                    run_trajectory(setup, job, report, cache)
-                _log(layout, job, PEAK_LINE.format(*peak_memory(setup.device)))
-        except Exception as error:
-            if is_fatal(error):
-                raise
-            known = isinstance(error, StudyError | DataError)
-            record_failure(layout, job, str(error) if known else f"an unexpected error: {error}")
-            return Outcome.FAILED
-        finally:
-            gc.collect()  # the next job needs the GPU's memory
-    return Outcome.DONE
+            held = layout.lock(job).acquire(blocking=wait)
+        except Timeout:
+            return Attempt(Outcome.BUSY)
+        with held:
+            try:
+                layout.failure(job).unlink(missing_ok=True)
+                setup.check_job(job)  # another launcher may have worked on it with another study file
+                return Attempt(Outcome.DONE) if setup.store.is_done(job) else self._run(setup, job)
+            except Exception as error:
+                if is_fatal(error):
+                    raise
+                return record_failure(layout, job, self._diagnose(error))
+            finally:
+                gc.collect()  # the next job needs the GPU's memory
+
+    def _run(self, setup: Setup, job: Job) -> Attempt:
+        layout, logged = setup.layout, 0
+
+        def log_splits() -> None:
+            """A split batch draws other dropout masks, so the log says in which round it was."""
+            nonlocal logged
+            for rows in splits[logged:]:
+                _log(layout, job, f"a batch of {rows} did not fit in memory, so it was split")
+            logged = len(splits)
+
+        def report(record: RoundRecord) -> None:
+            log_splits()
+            _log(layout, job, describe_round(record))
+            self._on_round()
+
+        _log(layout, job, f"started on {socket.gethostname()}, process {os.getpid()}")
+        with recording_splits() as splits:
+            try:
+                self.call(run_trajectory, setup, job, report, self._cache)
+            finally:
+                log_splits()
+        peak = peak_memory(setup.device)
+        _log(layout, job, f"peak memory: {peak}")
+        return Attempt(Outcome.DONE, peak=peak, splits=len(splits))
+
+    def _diagnose(self, error: Exception) -> Attempt:
+        from repro.models.devices import reachable_gpu_share
+
+        reason = explain(error)
+        if self._gpu_share and _GPU_ERROR.search(reason):
+            return Attempt(Outcome.GPU_FAILED, reason)
+        if self._gpu_share and "out of memory" in reason and reachable_gpu_share() < 0.75 * self._gpu_share:
+            return Attempt(Outcome.GPU_FAILED, f"{reason}. Another program holds much of this GPU's memory.")
+        return Attempt(Outcome.FAILED, reason)
 
 
 def is_fatal(error: BaseException) -> bool:
@@ -83,39 +144,27 @@ def is_fatal(error: BaseException) -> bool:
     )
 
 
-def record_failure(layout: Layout, job: Job, reason: str) -> None:
-    """Called while the exception is being handled: its traceback goes to the log."""
+def for_the_launcher(error: Exception) -> Exception:
+    """What to raise there when a call has failed in another process."""
+    if is_fatal(error) or isinstance(error, StudyError):
+        return error
+    return StudyError(f"a worker cannot run the study: {error}")
+
+
+def explain(error: Exception) -> str:
+    return str(error) if isinstance(error, StudyError | DataError) else f"an unexpected error: {error}"
+
+
+def record_failure(layout: Layout, job: Job, attempt: Attempt) -> Attempt:
+    """Keep the reason for `status`. The exception that is being handled goes to the log."""
     _log(layout, job, f"failed\n{traceback.format_exc()}")
-    write_text(layout.failure(job), reason + "\n")
+    write_text(layout.failure(job), attempt.reason + "\n")
+    return attempt
 
 
 def describe_round(record: RoundRecord) -> str:
     metric, seconds = record.settings["metric"], sum(record.seconds.values())
     return f"round {record.round}, {record.labeled} labels, {metric} {record.score:.2f} ({seconds:.0f} s)"
-
-
-def logged_peaks(layout: Layout, job: Job) -> list[Peak]:
-    """What the job's worker had used by the end of each attempt that finished it."""
-    log = layout.log(job).read_text("utf-8") if layout.log(job).exists() else ""
-    return [Peak(*map(int, found)) for found in re.findall(PEAK_LINE.format(r"(\d+)", r"(\d+)"), log)]
-
-
-@contextmanager
-def _logging_splits(layout: Layout, job: Job) -> Iterator[None]:
-    """A split batch draws other dropout masks, and nobody sees what a Ray worker prints."""
-
-    def keep(record: logging.LogRecord) -> bool:
-        _log(layout, job, record.getMessage())
-        return True
-
-    level = out_of_memory.log.level
-    out_of_memory.log.setLevel(logging.INFO)
-    out_of_memory.log.addFilter(keep)
-    try:
-        yield
-    finally:
-        out_of_memory.log.removeFilter(keep)
-        out_of_memory.log.setLevel(level)
 
 
 def _log(layout: Layout, job: Job, line: str) -> None:

@@ -10,7 +10,13 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 from repro.models import bertscore, formality
 from repro.models.devices import seeded
 from repro.models.learner import EngineSettings, Training
-from repro.models.out_of_memory import BatchSplitter, MemoryExhaustedError, is_out_of_memory, map_batches
+from repro.models.out_of_memory import (
+    BatchSplitter,
+    MemoryExhaustedError,
+    is_out_of_memory,
+    map_batches,
+    recording_splits,
+)
 from repro.models.reference import ReferenceLearner
 from tests.support.architectures import edit_config
 from tests.support.encoders import tiny_roberta
@@ -142,6 +148,18 @@ def test_a_failed_attempts_tensors_are_freed_before_the_next():
         return parts
 
     assert BatchSplitter().run(list(range(6)), work) == [[0, 1], [2, 3], [4], [5]]
+
+
+def test_splits_are_recorded_only_within_the_block():
+    def two_at_most(rows):
+        if len(rows) > 2:
+            raise MemoryError
+        return rows
+
+    with recording_splits() as splits:
+        map_batches(two_at_most, [[0, 1], [2, 3, 4, 5, 6]])
+    map_batches(two_at_most, [[0, 1, 2]])
+    assert splits == [5, 5]
 
 
 def test_other_errors_are_not_retried():

@@ -4,24 +4,51 @@ import os
 import random
 import re
 import secrets
+import shutil
 import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
+import al4nlg
+from repro.models import devices
+from repro.run.cluster import Cluster
+from repro.run.hardware import Hardware
+from repro.run.processes import Subprocesses
+from repro.run.worker import WorkerDiedError
 from repro.strategies import PAPER_STRATEGIES
+from repro.study import load_study
 from tests.support.workbench import ROOT, wait_for
 
 pytestmark = [
     pytest.mark.slow,
     pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's processes and /dev/full"),
 ]
+
+HELD = """
+import pathlib, time
+def one(state, n):
+    while state.labeled and not pathlib.Path(__file__).with_name("go").exists():
+        time.sleep(0.05)
+    return state.highest(state.learner.entropies(state.unlabeled), n)
+two = one
+"""
+# Ray reads its token and its loopback setting once, so each launcher is a process of its own.
+COUNTING_JOINS = """
+from al4nlg.cli import main
+from repro.run import cluster
+join = cluster._join
+cluster._join = lambda *arguments: print("joining") or join(*arguments)
+main()
+"""
 
 
 def finish(process, code=0):
@@ -44,6 +71,45 @@ def kill_family(pid):
 
 def computed_rounds(bench):
     return sum(log.read_text().count(" round ") for log in (bench.out / "logs").iterdir())
+
+
+def starts(bench, logs="*"):
+    """The process of each try at a job."""
+    texts = (log.read_text() for log in bench.out.glob(f"logs/{logs}"))
+    return [pid for text in texts for pid in re.findall(r"started on .*, process (\d+)", text)]
+
+
+def wait_until_ended(processes):
+    def is_running(process):
+        with suppress(psutil.NoSuchProcess):
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+
+    deadline = time.monotonic() + 300
+    while any(map(is_running, processes)):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def start_held(bench, *options):
+    """Two copies of MTE that stop in round 2 hold both workers, so that whatever dies is within a job."""
+    (bench.folder / "held.py").write_text(HELD)
+    bench.write(strategies=["held.py:one", "held.py:two", *PAPER_STRATEGIES])
+    process = bench.start(*options)
+    wait_for(lambda: sum("held" in path.parent.parent.name for path in bench.rounds()) == 2, process)
+    return process
+
+
+def finish_held(bench, process, undisturbed):
+    kept = bench.rounds()
+    (bench.folder / "go").touch()
+    finish(process)
+    assert len(starts(bench, "*held*")) > 2
+    assert kept.items() <= bench.rounds().items()
+    for ours, expected in zip(bench.results(), undisturbed.results(), strict=True):
+        lines = ours.splitlines(keepends=True)
+        assert b"".join(line for line in lines if b",held.py:" not in line) == expected
+        held = [re.sub(rb"held.py:\w+", b"mte", line) for line in lines if b",held.py:" in line]
+        assert held == [line for line in lines if b",mte," in line] * 2
 
 
 def test_a_run_that_is_killed_at_random_moments(bench, undisturbed):
@@ -110,24 +176,130 @@ def test_two_launchers_share_the_jobs(bench, undisturbed):
     assert bench.results() == undisturbed.results()
 
 
-def test_local_workers_listen_on_loopback_and_outlive_a_failing_job(bench, undisturbed):
+def test_local_workers_need_no_ray_or_port_and_outlive_a_failing_job(bench, undisturbed):
     (bench.folder / "mine.py").write_text("def pick(state, n):\n    return 1 / 0\n")
+    (bench.folder / "ray.py").write_text("raise ImportError")
     bench.write(strategies=["mine.py:pick", *PAPER_STRATEGIES])
-    (long_temp := bench.folder / ("as-batch-systems-name-them-" * 2)).mkdir()
-    process = bench.start("--workers", "2", TMPDIR=str(long_temp))
+    search = os.pathsep.join([str(bench.folder), str(ROOT)])
+    process = bench.start("--workers", "2", PYTHONPATH=search)
     wait_for(bench.rounds, process)
-    addresses, commands = set(), []
+    connections = []
     for member in family(process.pid):
         with suppress(psutil.NoSuchProcess):
-            commands.append(" ".join(member.cmdline()))
-            addresses |= {c.laddr.ip for c in member.net_connections() if c.status == psutil.CONN_LISTEN}
+            connections += member.net_connections()
     output = finish(process, 1)
-    assert addresses
-    assert addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
-    assert not any("dashboard.py" in command for command in commands)
+    assert not connections
     assert "the strategy mine.py:pick raised ZeroDivisionError" in output
     assert "mine.py" in Path(re.search(r"see (\S+\.log)", output)[1]).read_text()  # the traceback is there
+    assert 2 <= len(set(starts(bench))) <= 3 < len(starts(bench))  # only the failure ends a worker
     assert bench.results() == undisturbed.results()
+
+
+def test_a_worker_that_is_killed_is_replaced_and_its_job_goes_on(bench, undisturbed):
+    process = start_held(bench, "--workers", "2")
+    victim = int(starts(bench, "*held*")[0])
+    assert victim in [member.pid for member in family(process.pid)]
+    os.kill(victim, signal.SIGKILL)
+    finish_held(bench, process, undisturbed)
+
+
+@pytest.mark.parametrize(("how", "code"), [(signal.SIGKILL, -signal.SIGKILL), (signal.SIGINT, 130)])
+def test_workers_end_with_their_launcher(bench, how, code):
+    process = start_held(bench, "--workers", "2")
+    workers = family(process.pid)[1:]
+    assert len(workers) == 2
+    (os.killpg if how == signal.SIGINT else os.kill)(process.pid, how)  # a terminal signals the whole group
+    finish(process, code)
+    wait_until_ended(workers)
+    assert "0 running, 0 failed" in bench.succeeds("status")
+
+
+def test_a_full_disk_under_one_worker_stops_them_all(bench):
+    (bench.out / "logs").mkdir(parents=True)
+    (bench.out / "logs/words.random.1.log").symlink_to("/dev/full")
+    (bench.folder / "held.py").write_text(HELD)
+    bench.write(strategies=["held.py:one", "random"])
+    assert "Error: the disk is full" in finish(bench.start("--workers", "2"), 1)
+
+
+def test_a_script_needs_no_main_guard_and_may_pass_any_function(bench):
+    (bench.folder / "beside.py").write_text("def imported(state, n):\n    return range(3, 3 + n)\n")
+    (bench.folder / "script.py").write_text(
+        "import al4nlg, beside\n"
+        "print('the script runs')\n"
+        "def plain(state, n):\n"
+        "    return range(n)\n"
+        "def skipping(skip):\n"
+        "    def closure(state, n):\n"
+        "        return range(skip, skip + n)\n"
+        "    return closure\n"
+        "mine = [plain, skipping(1), lambda state, n: range(2, 2 + n), beside.imported]\n"
+        "for workers in (1, 2):\n"
+        "    out = f'out{workers}'\n"
+        "    al4nlg.run('study.toml', out, device='cpu', workers=workers, threads=1, strategies=mine)\n"
+    )
+    bench.write(strategies=["random"], schedule=[2], analysis_batch=0)
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    script = subprocess.Popen([sys.executable, "script.py"], cwd=bench.folder, **streams)
+    assert finish(script).count("the script runs") == 1
+    bench.out = bench.folder / "out1"
+    alone = bench.results()
+    bench.out = bench.folder / "out2"
+    assert (bench.results(), len(bench.table("selections.csv"))) == (alone, 4 * 2)
+    assert len(set(starts(bench)) - {str(script.pid)}) == 2
+
+
+def test_a_strategy_that_cannot_reach_the_workers_is_refused_before_the_data_is_prepared(bench):
+    lock = threading.Lock()
+
+    def locked(state, n):
+        with lock:
+            return range(n)
+
+    with pytest.raises(al4nlg.StudyError, match=r"cannot be sent to other processes .* use one worker"):
+        al4nlg.run(bench.study, bench.out, device="cpu", workers=2, strategies=[locked, "random"])
+    assert not (bench.out / "data").exists()
+
+
+@pytest.mark.parametrize(
+    ("listed", "gpus", "workers", "seen", "share"),
+    [
+        (None, 2, None, ["0", "1"], 1),
+        ("5,GPU-a1,-1,7", 2, 3, ["5", "GPU-a1", "5"], 1 / 2),
+    ],
+)
+def test_workers_take_the_users_gpus_in_turn(bench, monkeypatch, listed, gpus, workers, seen, share):
+    def look(handle):
+        handle.send(lambda worker: (os.environ["CUDA_VISIBLE_DEVICES"], worker._gpu_share))
+        return handle.receive()
+
+    monkeypatch.setattr(devices, "resolve_device", lambda _: "cuda")
+    monkeypatch.setattr(devices, "gpu_count", lambda: gpus)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", listed or "")
+    if not listed:
+        monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
+    with Hardware(workers=workers).workers_for(load_study(bench.study), 6) as place, ExitStack() as stack:
+        handles = [stack.enter_context(closing(place.start())) for _ in range(place.room())]
+        assert list(map(look, handles)) == [(gpu, share) for gpu in seen]
+        handles[1].close()
+        assert look(stack.enter_context(closing(place.start())))[0] == seen[1]
+
+
+def test_a_workers_death_is_noticed_although_a_child_of_it_lives_on(tmp_path):
+    go = tmp_path / "go"
+
+    def fork_and_die(_):
+        if os.fork() == 0:
+            while not go.exists():
+                time.sleep(0.05)
+            os._exit(0)
+        os._exit(3)
+
+    with closing(Subprocesses("cpu", 1, 1, []).start()) as handle:
+        handle.send(fork_and_die)
+        with pytest.raises(WorkerDiedError, match="code 3"):
+            handle.receive()
+        go.touch()
 
 
 @pytest.fixture
@@ -141,33 +313,48 @@ def two_nodes(monkeypatch):
         kill_family(cluster.pid)
 
 
-def test_a_cluster_of_two_nodes_that_loses_one(bench, undisturbed, two_nodes):
+def test_a_cluster_of_two_nodes_that_loses_its_launcher_and_then_a_node(bench, undisturbed, two_nodes):
     address, doomed = two_nodes
     assert address.startswith("127.0.0.1:")
-    # Two copies of MTE that stop in round 2 hold both nodes, so that the one to die is within a job.
-    (bench.folder / "held.py").write_text(
-        "import pathlib, time\n"
-        "def one(state, n):\n"
-        "    while state.labeled and not pathlib.Path(__file__).with_name('go').exists():\n"
-        "        time.sleep(0.05)\n"
-        "    return state.highest(state.learner.entropies(state.unlabeled), n)\n"
-        "two = one\n"
-    )
-    bench.write(strategies=["held.py:one", "held.py:two", *PAPER_STRATEGIES])
-    process = bench.start("--ray", address)
-    wait_for(lambda: sum("held" in path.parent.parent.name for path in bench.rounds()) == 2, process)
-    kill_family(doomed)
-    kept = bench.rounds()
-    (bench.folder / "go").touch()
-    finish(process)
+    process = start_held(bench, "--ray", address)
+    workers = [psutil.Process(int(pid)) for pid in starts(bench, "*held*")]
+    listening = [c for c in psutil.Process(process.pid).net_connections() if c.status == psutil.CONN_LISTEN]
+    assert {c.laddr.ip for c in listening} <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+    process.kill()
+    finish(process, -signal.SIGKILL)
+    wait_until_ended(workers)
 
-    assert max(log.read_text().count("started on") for log in bench.out.glob("logs/*.log")) > 1
-    assert kept.items() <= bench.rounds().items()
-    for ours, expected in zip(bench.results(), undisturbed.results(), strict=True):
-        lines = ours.splitlines(keepends=True)
-        assert b"".join(line for line in lines if b",held.py:" not in line) == expected
-        held = [re.sub(rb"held.py:\w+", b"mte", line) for line in lines if b",held.py:" in line]
-        assert held == [line for line in lines if b",mte," in line] * 2
+    shutil.rmtree(bench.out)
+    process = start_held(bench, "--ray", address)
+    kill_family(doomed)
+    finish_held(bench, process, undisturbed)
+
+
+def test_doctor_and_rehearse_join_a_cluster_once(bench, two_nodes):
+    bench.write(strategies=["random", "idds"])
+    for command in ("doctor", "rehearse"):
+        arguments = [command, bench.study, "--out", bench.out, "--ray", two_nodes[0], "--threads", "1"]
+        output = subprocess.run(
+            [sys.executable, "-c", COUNTING_JOINS, *arguments], capture_output=True, text=True
+        )
+        assert output.returncode == 0, output.stderr
+        assert output.stdout.count("joining") == 1
+    assert "The rehearsal passed: 2 jobs" in output.stdout
+
+
+@pytest.mark.parametrize("address", ["local", "auto"])
+def test_no_address_makes_ray_start_an_instance(bench, monkeypatch, address):
+    monkeypatch.setitem(sys.modules, "ray", None)  # so that none can start if this fails
+    monkeypatch.setenv("RAY_ADDRESS", "local")
+    assert "no Ray cluster answers at local" in bench.fails("run", "--ray", address)
+
+
+@pytest.mark.parametrize(
+    ("device", "cpus", "limit", "room"), [("cuda", 1, None, 3), ("cuda", 1, 2, 2), ("cpu", 4, None, 4)]
+)
+def test_a_clusters_room_is_in_gpus_or_cores(device, cpus, limit, room):
+    ray = SimpleNamespace(cluster_resources=lambda: {"CPU": 18.0, "GPU": 3.0})
+    assert Cluster(ray, device, cpus, cpus, limit).room() == room
 
 
 def test_a_cluster_that_is_not_there_is_named(bench):

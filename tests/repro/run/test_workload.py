@@ -68,7 +68,7 @@ def test_the_progress_line_counts_the_workers_by_what_they_have_recorded(finishe
 
     with closing(progress.Progress(store, jobs)) as shown:
         (finished.folder / jobs[0].strategy).rename(store.layout.round(jobs[0], 3))
-        shown.refresh(jobs)
+        shown.refresh()
     left = tqdm.format_interval(recorded_workload(store, jobs).seconds_left(workers=2))  # 20 s in 10 s
     assert left != "00:00"
     (line,) = lines
