@@ -14,9 +14,9 @@ from repro.run.memory import Peak, highest
 from repro.run.preparation import Preparation
 from repro.run.progress import Progress
 from repro.run.scheduler import Scheduler, Workers, ask
-from repro.run.setup import Setup
 from repro.run.worker import Outcome
 from repro.store.layout import Layout
+from repro.store.setup import Setup
 from repro.store.tables import write_tables
 from repro.studies.code import check_code
 from repro.study import Study

@@ -14,8 +14,8 @@ from typing import Any, Protocol, TypeVar
 from repro.errors import SettingsError, StudyError
 from repro.jobs import Job
 from repro.run.progress import Progress
-from repro.run.setup import Setup
 from repro.run.worker import Attempt, Outcome, Worker, WorkerDiedError, explain, is_fatal, record_failure
+from repro.store.setup import Setup
 
 log = logging.getLogger(__name__)
 
