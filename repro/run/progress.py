@@ -29,8 +29,8 @@ class Progress:
         self.workload = recorded_workload(store, jobs)
         self._store, self._jobs, self._started = store, jobs, monotonic()
         self._cost_at_start, self._spent_at_start = self.workload.cost_left(), self.workload.seconds_spent()
-        self._bar = tqdm(total=1, bar_format="|{bar}| {desc}, {elapsed} elapsed", disable=None, leave=False)
-        self._show(0, "0%")
+        layout = "|{bar}| {desc}, {elapsed} elapsed"
+        self._bar = tqdm(total=1, desc="0%", bar_format=layout, disable=None, leave=False)
 
     def refresh(self, only: Collection[Job] = ()) -> None:
         """Show the new rounds of all jobs, since another launcher may be at work, or of some."""
@@ -41,7 +41,8 @@ class Progress:
                     self.workload.finish(job, record)
                     share = 1 - self.workload.cost_left() / self._cost_at_start
                     outlook = f"{share:4.0%}" + (self._time_left() if share >= EARLY_SHARE else "")
-                    self._show(share, outlook)
+                    self._bar.n = share
+                    self._bar.set_description_str(outlook)
                     log.info("[%s] %s: %s", outlook, job, describe_round(record))
 
     def close(self) -> None:
@@ -51,10 +52,6 @@ class Progress:
         """The seconds recorded in each second count the workers of all launchers, less their pauses."""
         workers = (self.workload.seconds_spent() - self._spent_at_start) / (monotonic() - self._started)
         return f", about {tqdm.format_interval(self.workload.seconds_left(workers))} left"
-
-    def _show(self, share: float, outlook: str) -> None:
-        self._bar.n = share
-        self._bar.set_description_str(outlook)
 
 
 @dataclass(frozen=True)
