@@ -21,11 +21,11 @@ from repro.loop import Experiment
 from repro.metrics import make_metric
 from repro.models.learner import Predictor
 from repro.run.pools import draw_pool
-from repro.run.setup import Setup
 from repro.run.trajectory import make_strategy, run_trajectory
 from repro.run.worker_cache import WorkerCache
 from repro.seeds import Seeds
 from repro.store.layout import Layout
+from repro.store.setup import Setup
 from repro.strategies.informativeness import mc_dropout
 from repro.strategies.state import Picks, PoolState, choose
 from repro.study import Study

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 import al4nlg as library
-from repro.run import this_process
+from repro.run import worker
 from tests.support.tiny_models import tiny_gpt2, tiny_t5
 from tests.support.workbench import ROOT, al4nlg, read_csv
 
@@ -291,14 +291,14 @@ def test_names_and_ids_that_begin_like_formulas_stay_text(bench):
 
 @pytest.mark.slow
 def test_the_tables_hold_each_finished_job_while_the_next_one_runs(bench, monkeypatch):
-    tabulated, attempt = [], this_process.attempt
+    tabulated, attempt = [], worker.run_trajectory
 
     def look_first(*arguments, **options):
         rows = bench.table("scores.csv") if (bench.out / "results/scores.csv").is_file() else []
         tabulated.append({row["strategy"] for row in rows})
         return attempt(*arguments, **options)
 
-    monkeypatch.setattr(this_process, "attempt", look_first)
+    monkeypatch.setattr(worker, "run_trajectory", look_first)
     bench.write(strategies=["random", "idds"], schedule=[3], analysis_batch=0)
     bench.succeeds("run")
     assert tabulated == [set(), {"random"}]

@@ -1,1 +1,0 @@
-from repro.store.setup import Setup as Setup
