@@ -7,7 +7,7 @@ from al4nlg.labeling.curve import Evaluation
 from al4nlg.labeling.picking import BatchRow
 from al4nlg.labeling.session import Selected, Session, select
 from data_prep.errors import DataError
-from data_prep.paths import home_expanded
+from data_prep.files import home_expanded
 from repro.errors import StudyError
 from repro.jobs import Part
 from repro.metrics.scoring import score

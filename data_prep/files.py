@@ -1,9 +1,10 @@
-"""Reading a file where it lies: loose, compressed or inside a zip archive. Nothing is ever unpacked."""
+"""Finding a file by the path that a user typed, and reading it loose, compressed or inside a zip archive."""
 
 import codecs
 import csv
 import io
 import lzma
+import os
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
@@ -15,6 +16,11 @@ from typing import IO, Any, NamedTuple
 from data_prep.errors import DataError
 
 _UNREADABLE = (OSError, EOFError, RuntimeError, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
+
+
+def home_expanded(path: str | os.PathLike[str]) -> Path:
+    """`~/x` in the home folder. Unlike `Path.expanduser`, this leaves a name such as `~draft.csv` alone."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 @dataclass(frozen=True)

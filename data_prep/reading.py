@@ -15,7 +15,7 @@ from data_prep.paraphrases import ClusterScorer, filtered_pairs, listed_pairs, r
 from data_prep.prepared import SourceRecord
 from data_prep.spec import DatasetSpec
 from data_prep.splits import usable
-from data_prep.tables.examples import read_table_examples
+from data_prep.tables.columns import read_table_examples
 from data_prep.tables.locations import UrlTable, tables_in
 
 log = logging.getLogger(__name__)

@@ -12,7 +12,7 @@ from pydantic import ConfigDict, Field, ValidationError, field_validator, model_
 from pydantic_core import ErrorDetails
 
 from data_prep.corpora import CORPORA
-from data_prep.paths import home_expanded
+from data_prep.files import home_expanded
 from data_prep.spec import DatasetSpec
 from repro.errors import SettingsError
 from repro.models.engines import ENGINES

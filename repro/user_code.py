@@ -20,7 +20,7 @@ from typing import Any
 
 import numpy as np
 
-from data_prep.paths import home_expanded
+from data_prep.files import home_expanded
 from repro.errors import SettingsError, StrategyError, StudyError
 
 

@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 import click
 
-from data_prep.paths import home_expanded
+from data_prep.files import home_expanded
 from repro.jobs import Part
 from repro.models.engines import ENGINES
 from repro.models.learner import Precision

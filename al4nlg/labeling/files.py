@@ -18,8 +18,8 @@ from data_prep.atomic import replacing, write_text
 from data_prep.csv_writing import write_delimited
 from data_prep.errors import DataError
 from data_prep.fetch.cache import cache_folder
+from data_prep.files import home_expanded
 from data_prep.hashing import sha256_of, text_sha256
-from data_prep.paths import home_expanded
 from data_prep.tables.cells import (
     CUT_MARK,
     EXCEL_CELL_LIMIT,
@@ -29,11 +29,10 @@ from data_prep.tables.cells import (
     spell,
 )
 from data_prep.tables.locations import tables_in
-from data_prep.tables.parallel import INPUT_SUFFIXES
 from data_prep.tables.reading import read_table
 from data_prep.tables.records import stream_records
 from data_prep.tables.table import Table
-from data_prep.tables.text_files import format_of, uncompressed
+from data_prep.tables.text_files import INPUT_SUFFIXES, format_of, uncompressed
 from data_prep.tasks import Task
 
 log = logging.getLogger(__name__)

@@ -24,9 +24,9 @@ from al4nlg.labeling.state import LabelingState, apart, settle, state_of
 from data_prep.atomic import replacing
 from data_prep.errors import DataError
 from data_prep.examples import Example
+from data_prep.files import home_expanded
 from data_prep.hashing import sha256_of
 from data_prep.overlap import Overlap
-from data_prep.paths import home_expanded
 from data_prep.tables.cells import as_text
 from data_prep.tables.columns import TARGETS, Columns, names_sought, renames
 from data_prep.tables.locations import local_files

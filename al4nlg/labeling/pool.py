@@ -20,7 +20,7 @@ from al4nlg.labeling.sheets import Annotation, Sheet
 from al4nlg.labeling.unkeyed import UnkeyedIndex, refuse_misplaced_ids
 from data_prep.errors import DataError
 from data_prep.examples import Example
-from data_prep.tables.examples import identified
+from data_prep.tables.columns import identified
 from data_prep.tables.table import Row
 
 log = logging.getLogger(__name__)

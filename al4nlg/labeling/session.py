@@ -17,7 +17,7 @@ from al4nlg.labeling.prediction import Prediction
 from al4nlg.labeling.saved import RECIPE, check_model_folder, read_recipe, recipe_of, save_model
 from data_prep.errors import DataError
 from data_prep.examples import Example
-from data_prep.paths import home_expanded
+from data_prep.files import home_expanded
 from data_prep.tables.columns import Columns
 from data_prep.tasks import make_task
 from repro.errors import SettingsError

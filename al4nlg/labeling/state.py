@@ -10,8 +10,7 @@ from al4nlg.labeling.pool import Pool
 from al4nlg.labeling.sheets import Annotation
 from data_prep.examples import Example
 from data_prep.overlap import Overlap
-from data_prep.tables.columns import row_id
-from data_prep.tables.examples import merged
+from data_prep.tables.columns import merged, row_id
 
 log = logging.getLogger(__name__)
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from data_prep.atomic import write_text
 from data_prep.errors import DataError
+from data_prep.files import home_expanded
 from data_prep.hashing import sha256_of, short_hash
-from data_prep.paths import home_expanded
 
 log = logging.getLogger(__name__)
 

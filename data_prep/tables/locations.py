@@ -8,8 +8,8 @@ from urllib.parse import unquote, urlsplit
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, field_validator, model_validator
 
-from data_prep.paths import home_expanded
-from data_prep.tables.parallel import reference_files
+from data_prep.files import home_expanded
+from data_prep.tables.text_files import reference_files
 
 _FORMS = "a path, { url, sha256 }, { hub }, { input, target }, or a list of those"
 

@@ -9,10 +9,17 @@ from pathlib import Path
 from data_prep.errors import DataError
 from data_prep.tables.cells import unprotect
 from data_prep.tables.locations import HubTable, OneTable, ParallelFiles, TableSource, UrlTable, tables_in
-from data_prep.tables.parallel import INPUT_SUFFIXES, reference_files, stream_parallel
 from data_prep.tables.records import stream_hub, stream_json, stream_parquet
 from data_prep.tables.table import SCORE, Row, RowStream, Table, check_size, name_key
-from data_prep.tables.text_files import COMPRESSED, format_of, has_tab_header, stream_delimited
+from data_prep.tables.text_files import (
+    COMPRESSED,
+    INPUT_SUFFIXES,
+    format_of,
+    has_tab_header,
+    reference_files,
+    stream_delimited,
+    stream_parallel,
+)
 from data_prep.tables.workbook import read_workbook
 
 Source = TableSource | list[Path]

@@ -1,4 +1,4 @@
-"""Tables in text files, which may be compressed: their lines, and CSV and TSV."""
+"""Tables in text files, which may be compressed: CSV, TSV, and parallel text with one input a line."""
 
 import csv
 import io
@@ -6,7 +6,7 @@ import logging
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from itertools import islice, takewhile
+from itertools import islice, takewhile, zip_longest
 from pathlib import Path
 
 from data_prep.errors import DataError
@@ -30,6 +30,9 @@ COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
 _DELIMITERS = ",;\t|"
 _NO_DELIMITER = "\ud800"  # no UTF-8 file holds it
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"')
+
+INPUT_SUFFIXES = (".src", ".source", ".txt")
+_REFERENCE_SUFFIX = re.compile(r"\.(?:tgt|trg|target|ref)(\d*)")
 
 
 def uncompressed(path: Path) -> Path:
@@ -141,3 +144,34 @@ def _look_like_rows(lines: list[str], delimiter: str, width: int) -> bool:
     first, *others = (line for line in lines if line.strip())
     counts = {line.count(delimiter) for line in others}
     return counts == {width - 1} == {first.count(delimiter) - first.count(delimiter + " ")}
+
+
+def reference_files(path: Path) -> tuple[Path, ...]:
+    """The files beside an input file that share its stem: dev.ref0 and dev.ref1 for dev.src."""
+    if format_of(path) not in INPUT_SUFFIXES or not path.is_file():
+        return ()
+    stem = uncompressed(path).stem.casefold()
+    found: dict[tuple[int, str], Path] = {}
+    for other in sorted(path.parent.iterdir()):  # a file comes before its compressed copy
+        suffix = _REFERENCE_SUFFIX.fullmatch(format_of(other))
+        if suffix and uncompressed(other).stem.casefold() == stem:
+            found.setdefault((int(suffix[1] or -1), suffix[0]), other)
+    return tuple(found[key] for key in sorted(found))
+
+
+def stream_parallel(inputs: Path, references: Sequence[Path]) -> RowStream:
+    return RowStream(
+        str(inputs), ["input", "target"] if references else ["input"], _rows([inputs, *references])
+    )
+
+
+def _rows(files: list[Path]) -> Iterator[Row]:
+    for number, lines in enumerate(zip_longest(*map(text_lines, files)), 1):
+        text, *references = texts = [(line or "").strip() for line in lines]
+        if not any(texts):
+            continue
+        if None in lines:
+            short, long = files[lines.index(None)], files[texts.index(max(texts))]
+            raise DataError(f"{short} ends before line {number}, but {long} goes on; their lines must match")
+        cells: dict[int, object] = {0: text, 1: [*filter(None, references)]} if any(references) else {0: text}
+        yield Row(f"{files[0]}, line {number}", cells, typed=True)

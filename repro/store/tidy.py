@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from data_prep.csv_writing import csv_text
 from data_prep.errors import DataError
-from data_prep.paths import home_expanded
+from data_prep.files import home_expanded
 from data_prep.tables.cells import as_text, unprotect
 from data_prep.tables.reading import read_table
 from repro.errors import MissingResultsError, ResultsError

@@ -7,10 +7,9 @@ import pytest
 
 from al4nlg import DataError, Session
 from data_prep.tables.cells import EXCEL_CELL_LIMIT, excel_length, protect, spell, unprotect, unspell
-from data_prep.tables.examples import read_table_examples
 from data_prep.tables.reading import read_table
 from tests.al4nlg.labeling.editing import without, write_sheet
-from tests.support.table_files import SUMMARY, fill, load, save
+from tests.support.table_files import examples_in, fill, load, save
 
 SUFFIXES = ["csv", "tsv", "xlsx", "jsonl"]
 FORMULAS = ["=1+1", "+49 30", "- item", "@home", "\tindented", "\rreturned"]
@@ -117,7 +116,7 @@ def test_cut_text_is_never_trained_on(written, tmp_path, caplog):
     with pytest.raises(DataError, match="row 2: 'input' was cut"):
         session(save(tmp_path / "other.csv", [["input"], ["a"]]), [sheet])
     with pytest.raises(DataError, match="row 2: 'input' was cut"):
-        read_table_examples(sheet, SUMMARY, {})
+        examples_in(sheet)
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
