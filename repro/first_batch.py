@@ -10,7 +10,7 @@ import numpy as np
 
 from repro.loop import Experiment
 from repro.models.learner import Floats
-from repro.strategies.baselines import random
+from repro.strategies.paper import random
 from repro.strategies.state import Strategy, choose
 
 

@@ -13,7 +13,7 @@ from repro.errors import ModelError
 from repro.metrics.metric import Metric, Score
 from repro.models.learner import Learner, Output, Predictor
 from repro.seeds import Seeds
-from repro.strategies.baselines import random
+from repro.strategies.paper import random
 from repro.strategies.state import PoolState, Strategy, StrategySettings, choose
 
 

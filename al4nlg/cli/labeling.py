@@ -14,9 +14,10 @@ from al4nlg.labeling.session import DEFAULT_MODEL, Session, run_round
 from data_prep.tasks import TASKS
 from repro.metrics import METRICS
 from repro.models.learner import EngineSettings, Training
-from repro.strategies import STRATEGIES
+from repro.strategies import BUILT_IN, ORACLE
 
 Decorator = Callable[[Any], Any]
+SELECTABLE = [name for name in BUILT_IN if name != ORACLE]
 PATH = options.UserPath()
 FILE_OR_FOLDER = options.UserPath(exists=True)
 
@@ -97,7 +98,7 @@ language = click.option("--language", help="A code such as de. It decides how me
 )
 @_labeled(required=False)
 @click.option(
-    "--strategy", default="random", show_default=True, help=f"{', '.join(STRATEGIES)}, or file.py:function."
+    "--strategy", default="random", show_default=True, help=f"{', '.join(SELECTABLE)}, or file.py:function."
 )
 @click.option(
     "--holdout", type=click.IntRange(min=0), default=0, help="Also draw so many rows for `evaluate`."

@@ -11,9 +11,9 @@ from repro.models.checkpoints import Checkpoint, fetch_checkpoint
 from repro.models.deferred import DeferredLearner
 from repro.models.engines import load_learner, resolve_engine
 from repro.models.learner import Learner
-from repro.models.text_audit import audit_text, refuse_unreadable, report_audit
 from repro.seeds import Seeds
 from repro.study import Study
+from repro.text_audit import audit_text, refuse_unreadable, report_audit
 
 log = logging.getLogger(__name__)
 

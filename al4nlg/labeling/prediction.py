@@ -23,7 +23,7 @@ from data_prep.tables.columns import ColumnLayout, Names, find_layout, names_sou
 from data_prep.tables.reading import stream_table
 from data_prep.tables.table import Row, Table, name_key
 from data_prep.tables.text_files import format_of, uncompressed
-from repro.models.progress import progress_bar
+from repro.models.batches import progress_bar
 
 log = logging.getLogger(__name__)
 

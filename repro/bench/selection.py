@@ -16,7 +16,7 @@ import numpy as np
 
 from repro.bench.measuring import Cells, Work, share_of_peak, timed_alone
 from repro.strategies.beyond_the_paper import CANDIDATES, greedy_coverage
-from repro.strategies.representativeness import farthest_first, in_domain_diverse
+from repro.strategies.paper import farthest_first, in_domain_diverse
 from repro.strategies.state import StrategySettings
 
 POOL, PICKS, LABELED, WIDTH = 100_000, 100, 100, 1024

@@ -26,7 +26,7 @@ from repro.run.worker_cache import WorkerCache
 from repro.seeds import Seeds
 from repro.store.layout import Layout
 from repro.store.setup import Setup
-from repro.strategies.informativeness import mc_dropout
+from repro.strategies.paper import mc_dropout
 from repro.strategies.state import Picks, PoolState, choose
 from repro.study import Study
 

@@ -9,8 +9,7 @@ from data_prep.examples import Example
 from repro.errors import SettingsError
 from repro.metrics.g_score import load_g_score
 from repro.metrics.lexical import Bleu, ChrF, IBleu, RougeL
-from repro.metrics.metric import Metric
-from repro.metrics.own import OwnMetric
+from repro.metrics.metric import Metric, OwnMetric
 from repro.metrics.words import ENGLISH
 from repro.user_code import METRIC, load_function, source_digest
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from data_prep.examples import Example
 from repro.errors import SettingsError
 from repro.metrics import make_metric
-from repro.metrics.own import OwnMetric, ScoreFunction
+from repro.metrics.metric import OwnMetric, ScoreFunction
 from repro.metrics.words import splitting_of
 
 

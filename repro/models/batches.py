@@ -1,8 +1,11 @@
-"""Which examples go through the model together. Both engines train on the same batches."""
+"""Which examples go through the model together, alike in both engines, and a pass's progress bar."""
 
+import sys
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
+from tqdm import tqdm
 
 from repro.models.learner import Training
 
@@ -24,3 +27,17 @@ def length_sorted_batches(lengths: Sequence[int], batch_tokens: int) -> Iterator
         rows = max(1, batch_tokens // lengths[order[start]])
         yield order[start : start + rows]
         start += rows
+
+
+def progress_bar(title: str, total: int, show: bool) -> "tqdm[Any]":
+    """Counts examples and shows the time left. Short passes show nothing, and a log file gets few lines."""
+    delay, interval = (1.0, 0.2) if sys.stderr.isatty() else (10.0, 10.0)
+    return tqdm(
+        desc=title,
+        total=total,
+        unit=" examples",
+        disable=not show,
+        leave=False,
+        delay=delay,
+        mininterval=interval,
+    )

@@ -15,14 +15,13 @@ from transformers.optimization import Adafactor
 
 from data_prep.tasks import Prompt
 from repro.errors import ModelError
-from repro.models.batches import length_sorted_batches, training_batches
+from repro.models.batches import length_sorted_batches, progress_bar, training_batches
 from repro.models.checkpoints import Checkpoint
 from repro.models.devices import memory_limited_by, restoring_python_random, seeded
 from repro.models.generation import draw_tokens, greedy_config, uniform_draws, without_layer_drop
 from repro.models.learner import EngineSettings, Floats, Output
 from repro.models.out_of_memory import BatchSplitter, Rows, map_batches, memory_needed_for
 from repro.models.pretrained import load_generator, quiet_transformers, save_generator
-from repro.models.progress import progress_bar
 from repro.models.tokens import Codec, TokenIds, check_positions
 
 IGNORED = -100  # the label that Transformers leaves out of the loss

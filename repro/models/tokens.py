@@ -10,10 +10,10 @@ from typing import Any, NamedTuple, TypeVar
 
 from data_prep.tasks import Prompt
 from repro.errors import ModelError
+from repro.models.batches import progress_bar
 from repro.models.checkpoints import Checkpoint
 from repro.models.learner import EngineSettings, Output
 from repro.models.pretrained import load_config, load_tokenizer, quiet_transformers
-from repro.models.progress import progress_bar
 
 TokenIds = list[int]
 _Span = tuple[int, int]  # of characters

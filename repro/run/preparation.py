@@ -20,7 +20,6 @@ from repro.metrics.words import splitting_of
 from repro.models.checkpoints import BERTSCORE_MODEL, Checkpoint, fetch_checkpoint
 from repro.models.engines import resolve_engine
 from repro.models.learner import EngineName
-from repro.models.text_audit import audit_text, refuse_unreadable, report_audit
 from repro.run.pools import draw_pool
 from repro.store.checksums import pin
 from repro.store.layout import Layout
@@ -28,6 +27,7 @@ from repro.store.records import Store, write_notes
 from repro.store.shared import SharedWork
 from repro.strategies import ORACLE
 from repro.study import Study
+from repro.text_audit import audit_text, refuse_unreadable, report_audit
 
 log = logging.getLogger(__name__)
 

@@ -14,8 +14,7 @@ from repro.first_batch import analyze_first_batch, unlabeled_scores, warm_start_
 from repro.jobs import Job
 from repro.loop import Experiment, Round
 from repro.metrics import make_metric
-from repro.metrics.metric import Metric
-from repro.metrics.own import OwnMetric
+from repro.metrics.metric import Metric, OwnMetric
 from repro.metrics.words import ENGLISH, count_words
 from repro.models.engines import LearnerCache
 from repro.run.pools import draw_pool
@@ -26,7 +25,7 @@ from repro.store.records import FirstBatchRecord, RoundRecord, picks_digest, wri
 from repro.store.setup import Setup
 from repro.store.shared import SharedLearner, SharedWork
 from repro.strategies import ORACLE
-from repro.strategies.informativeness import oracle_for
+from repro.strategies.paper import oracle_for
 from repro.strategies.state import Strategy
 from repro.strategies.variants import Variant
 from repro.study import TRAINING_KEYS

@@ -11,10 +11,15 @@ from pydantic import TypeAdapter, ValidationError
 
 from repro.errors import StrategyError
 from repro.strategies import work
-from repro.strategies.baselines import random
 from repro.strategies.beyond_the_paper import dual, facility_location, huds, longest, random_again, uherding
-from repro.strategies.informativeness import mc_dropout, mean_token_entropy, oracle_without_references
-from repro.strategies.representativeness import coreset, idds
+from repro.strategies.paper import (
+    coreset,
+    idds,
+    mc_dropout,
+    mean_token_entropy,
+    oracle_without_references,
+    random,
+)
 from repro.strategies.state import Strategy
 from repro.user_code import STRATEGY, load_function
 
@@ -43,7 +48,6 @@ REGISTRY = {
 }
 PAPER_STRATEGIES = ("random", "coreset", "idds", "mte", "mc_dropout", ORACLE)  # sections 4.4 and 6.2.2
 BUILT_IN = tuple(REGISTRY)
-STRATEGIES: dict[str, Strategy] = {name: entry.function for name, entry in REGISTRY.items() if name != ORACLE}
 
 
 def find_strategy(name: str | Callable[..., Any], folder: Path, parameters: Mapping[str, Any]) -> Strategy:

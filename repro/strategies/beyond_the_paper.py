@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from repro.models.learner import Floats
 from repro.strategies.bleu_variance import bleu_variances
-from repro.strategies.representativeness import embeddings_of, in_domain_diverse
+from repro.strategies.paper import embeddings_of, in_domain_diverse
 from repro.strategies.state import Count, Passes, Picks, PoolState, Positive, Share
 
 CANDIDATES = 10_000  # the paper's pool size. From a larger pool, only this many random examples can be picked

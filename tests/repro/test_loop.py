@@ -13,9 +13,8 @@ from repro.metrics.metric import Score
 from repro.run.pools import draw_pool
 from repro.seeds import Seeds
 from repro.store.shared import SharedLearner, SharedWork
-from repro.strategies import STRATEGIES
 from repro.study import Study
-from tests.support.fakes import ArrayLearner
+from tests.support.fakes import ArrayLearner, built_in
 
 # The ids run against the positions, so that taking one for the other shows.
 POOL = [Example(str(19 - row), str(row), (f"secret {row}", "other")) for row in range(20)]
@@ -30,7 +29,7 @@ def experiment():
 
 def test_each_round_trains_on_all_labels_so_far():
     run = experiment()
-    assert [done.picks for done in run.rounds(STRATEGIES["mte"], [2, 1])] == [["0", "1"], ["2"]]
+    assert [done.picks for done in run.rounds(built_in("mte"), [2, 1])] == [["0", "1"], ["2"]]
     assert [fit[:2] for fit in run.learner.fits] == [
         ([], []),
         ([19, 18], ["secret 19", "secret 18"]),
@@ -52,15 +51,15 @@ def test_selection_uses_the_previous_rounds_model_and_sees_only_the_labeled_targ
 
 def test_a_resumed_run_equals_an_uninterrupted_one():
     whole, resumed = experiment(), experiment()
-    picks = [done.picks for done in whole.rounds(STRATEGIES["random"], [5] * 4)]
+    picks = [done.picks for done in whole.rounds(built_in("random"), [5] * 4)]
     assert len({picked for batch in picks for picked in batch}) == 20
-    assert [done.picks for done in resumed.rounds(STRATEGIES["random"], [5] * 4, picks[:2])] == picks[2:]
+    assert [done.picks for done in resumed.rounds(built_in("random"), [5] * 4, picks[:2])] == picks[2:]
     assert resumed.learner.fits == whole.learner.fits[2:]
 
 
 def test_training_seeds_differ_by_round_and_not_by_strategy():
     random, mte = (
-        [r.seeds["training"] for r in experiment().rounds(STRATEGIES[s], [1, 1])] for s in ("random", "mte")
+        [r.seeds["training"] for r in experiment().rounds(built_in(s), [1, 1])] for s in ("random", "mte")
     )
     assert random == mte
     assert random[0] != random[1]

@@ -9,7 +9,7 @@ import torch
 
 from data_prep.tasks import Prompt
 from repro.errors import ModelError
-from repro.models.batches import length_sorted_batches, training_batches
+from repro.models.batches import length_sorted_batches, progress_bar, training_batches
 from repro.models.checkpoints import Checkpoint
 from repro.models.devices import memory_limited_by
 from repro.models.fast.decoder import choose_sizes, encoder_states
@@ -30,7 +30,6 @@ from repro.models.generation import greedy_config, uniform_draws
 from repro.models.learner import EngineSettings, Floats, Output
 from repro.models.out_of_memory import BatchSplitter, Rows, map_batches, memory_needed_for
 from repro.models.pretrained import load_generator, save_generator
-from repro.models.progress import progress_bar
 from repro.models.tokens import Codec, TokenIds
 
 

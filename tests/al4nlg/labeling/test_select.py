@@ -9,7 +9,7 @@ import torch
 import transformers
 
 import al4nlg as library
-from repro.strategies import STRATEGIES
+from repro.strategies import BUILT_IN, ORACLE
 from tests.support.tiny_models import sentences
 from tests.support.workbench import ROOT, al4nlg, read_csv
 
@@ -44,7 +44,7 @@ def label(path, count):
     return [row["Text"] for row in rows[:count]]
 
 
-@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize("strategy", [name for name in BUILT_IN if name != ORACLE])
 def test_labeled_rows_never_come_back_and_empty_ones_do(select, tmp_path, strategy):
     assert select("1.csv", strategy=strategy).exit_code == 0
     header = [

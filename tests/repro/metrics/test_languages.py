@@ -15,7 +15,7 @@ from repro.errors import SettingsError
 from repro.metrics import make_metric
 from repro.metrics.words import choose_splitting, count_words, plain_words, splitting_of
 from repro.strategies.bleu_variance import bleu_variances
-from repro.strategies.informativeness import mc_dropout, oracle_for
+from repro.strategies.paper import mc_dropout, oracle_for
 from repro.strategies.state import PoolState, StrategySettings, choose
 from tests.support.fakes import ArrayLearner, state_of
 

@@ -17,7 +17,7 @@ from repro.models.pretrained import quiet_transformers
 from repro.models.reference import ReferenceLearner
 from repro.seeds import Seeds
 from repro.strategies import BUILT_IN, ORACLE
-from repro.strategies.informativeness import oracle_for
+from repro.strategies.paper import oracle_for
 from repro.strategies.state import StrategySettings
 from tests.support.architectures import ARCHITECTURES, global_states
 from tests.support.fakes import built_in

@@ -7,7 +7,7 @@ import pytest
 import transformers
 
 from repro.errors import ModelError, SettingsError
-from repro.models import progress
+from repro.models import batches
 from repro.models.engines import ENGINES, Engine, LearnerCache, load_learner, resolve_engine
 from repro.models.learner import EngineSettings, Training
 from repro.study import make_study
@@ -92,8 +92,8 @@ def test_no_prompts_give_no_results(t5, engine):
 
 @pytest.mark.parametrize("show", [True, False])
 def test_long_passes_show_progress_only_when_asked(t5, monkeypatch, capsys, show):
-    tqdm = progress.tqdm
-    monkeypatch.setattr(progress, "tqdm", lambda **options: tqdm(**options | {"delay": 0, "mininterval": 0}))
+    tqdm = batches.tqdm
+    monkeypatch.setattr(batches, "tqdm", lambda **options: tqdm(**options | {"delay": 0, "mininterval": 0}))
     learner = load_learner("reference", t5, replace(SETTINGS, show_progress=show))
     learner.fit(PROMPTS, TEXTS, seed=0)
     learner.embed(PROMPTS)

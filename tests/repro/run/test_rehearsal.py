@@ -6,7 +6,7 @@ import pytest
 from repro.run import measurement
 from repro.run.rehearsal import Rehearsal
 from repro.strategies import PAPER_STRATEGIES
-from repro.strategies.informativeness import CANDIDATES_PER_PICK
+from repro.strategies.paper import CANDIDATES_PER_PICK
 from repro.study import load_study
 from tests.support.workbench import read_csv
 

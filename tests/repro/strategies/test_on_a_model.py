@@ -11,7 +11,7 @@ from repro.models.checkpoints import fetch_checkpoint
 from repro.models.engines import load_learner
 from repro.models.learner import EngineSettings
 from repro.strategies import BUILT_IN, PAPER_STRATEGIES
-from repro.strategies.informativeness import mc_dropout
+from repro.strategies.paper import mc_dropout
 from repro.strategies.state import PoolState, StrategySettings, choose
 from tests.support.tiny_models import sentences
 

@@ -8,7 +8,7 @@ from repro.errors import PoolExhaustedError, StrategyError
 from repro.first_batch import diversity, outlier_score, relative_performance
 from repro.metrics import make_metric
 from repro.strategies import BUILT_IN, ORACLE
-from repro.strategies.informativeness import oracle_for
+from repro.strategies.paper import oracle_for
 from repro.strategies.state import Picks, StrategySettings, choose
 from tests.support.fakes import ArrayLearner, built_in, state_of
 

@@ -7,7 +7,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 from data_prep.examples import Example
 from data_prep.tasks import TASKS
 from repro.errors import ModelError
-from repro.models.text_audit import audit_text, refuse_unreadable
+from repro.text_audit import audit_text, refuse_unreadable
 from tests.support.multilingual import tickets, write_tickets
 from tests.support.tiny_models import tiny_t5
 
