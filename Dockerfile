@@ -1,4 +1,4 @@
-# See docs/container.md. PyTorch's wheels bring their own CUDA, so any Ubuntu or Debian whose Python suits the
+# See docs/clusters.md. PyTorch's wheels bring their own CUDA, so any Ubuntu or Debian whose Python suits the
 # stack will do as the base. `make image` takes plain Ubuntu if this one cannot be pulled.
 ARG BASE=nvidia/cuda:11.8.0-base-ubuntu22.04@sha256:f895871972c1c91eb6a896eee68468f40289395a1e58c492e1be7929d0f8703b
 FROM ${BASE}

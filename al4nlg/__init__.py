@@ -1,4 +1,4 @@
-"""Active learning for text generation, as a library. See docs/library.md."""
+"""Active learning for text generation, as a library. See docs/studies.md."""
 
 from collections.abc import Collection
 from pathlib import Path

@@ -1,10 +1,14 @@
-"""The grid of a study: one job for each trajectory, in a fixed order."""
+"""The grid of a study: one job for each trajectory, in a fixed order, and the pool that each is given."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
+from data_prep.examples import Example
 from data_prep.spec import DatasetSpec
 from repro.errors import SettingsError
+from repro.loop import Seeds
 from repro.study import Study, suggestion
 
 
@@ -61,6 +65,12 @@ def plan(study: Study) -> list[Job]:
 
 def datasets_of(study: Study, jobs: Sequence[Job]) -> list[DatasetSpec]:
     return [spec for spec in study.datasets if any(job.dataset == spec.name for job in jobs)]
+
+
+def draw_pool(study: Study, dataset: str, repetition: int, train: Sequence[Example]) -> list[Example]:
+    """Drawn anew for each repetition (section 4.1), in the seeded random order that breaks ties."""
+    rng = np.random.default_rng(Seeds(study.seed, dataset, repetition).of("pool"))
+    return [train[index] for index in rng.permutation(len(train))[: study.pool_size]]
 
 
 def _check(kind: str, wanted: Collection[str], known: Sequence[str]) -> None:

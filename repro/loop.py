@@ -1,20 +1,37 @@
 """Pool-based active learning in batch mode (section 4.1)."""
 
+import hashlib
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 from math import isfinite
 from time import perf_counter
-from typing import Any
+from typing import Any, Literal
 
 from data_prep.examples import Example
 from data_prep.tasks import Prompt, Task
 from repro.errors import ModelError
 from repro.metrics.metric import Metric, Score
 from repro.models.learner import Learner, Output, Predictor
-from repro.seeds import Seeds
 from repro.strategies.paper import random
 from repro.strategies.state import PoolState, Strategy, StrategySettings, choose
+
+
+@dataclass(frozen=True)
+class Seeds:
+    """Every random choice has a seed of its own, so a resumed run equals an uninterrupted one.
+
+    They ignore the strategy, which pairs the comparisons with random.
+    """
+
+    study_seed: int
+    dataset: str
+    repetition: int
+
+    def of(self, purpose: Literal["pool", "selection", "training"], round_number: int = 0) -> int:
+        key = json.dumps([self.study_seed, self.dataset, self.repetition, round_number, purpose])
+        return int.from_bytes(hashlib.sha256(key.encode()).digest()[:4], "big")
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ from repro.run.rehearsal import Rehearsal
 from repro.run.workload import Workload, download_bytes, output_bytes, recorded_workload
 from repro.store.layout import Layout
 from repro.store.records import Store
-from repro.studies.code import check_code
+from repro.store.setup import check_code
 from repro.study import Study
 
 

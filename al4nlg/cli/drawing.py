@@ -10,6 +10,7 @@ from al4nlg.cli import options
 from repro.errors import StudyError
 from repro.store import checksums
 from repro.store.layout import Layout
+from repro.store.tidy import SCORES
 
 
 def _one_source(context: click.Context, option: click.Parameter, sources: Sequence[Path]) -> Path | None:
@@ -38,13 +39,13 @@ def figures(out: Path, names: Sequence[str], source: Path | None) -> None:
     """
     from paper_figures.results import read_results
 
-    layout, scores = Layout(out), Layout(source or out).results / "scores.csv"
+    layout, scores = Layout(out), SCORES.path(Layout(source or out))
     if not scores.is_file():
         raise StudyError(
             f"{scores} does not exist. Run the study first, or name one that has run: "
             "after `make demo`, `make figures STUDY=demo`."
         )
-    if source and (layout.results / "scores.csv").exists() and not out.samefile(source):
+    if source and SCORES.path(layout).exists() and not out.samefile(source):
         raise StudyError(f"{out} has results of its own, so draw those of {source} into another folder")
     layout.check_writable()
     with layout.lock("tables"):

@@ -9,11 +9,13 @@ from al4nlg.cli.drawing import draw_and_pin
 from al4nlg.cli.reviewing import verify_hashes
 from repro.errors import StudyError
 from repro.jobs import Part, datasets_of
+from repro.metrics import METRICS
 from repro.run.hardware import Hardware
 from repro.run.launch import RunSummary, run_study
 from repro.run.preparation import Preparation
 from repro.store.layout import Layout
-from repro.studies.code import check_code
+from repro.store.rescoring import Rescoring
+from repro.store.setup import check_code
 from repro.study import Study
 
 
@@ -64,7 +66,32 @@ def run(study: Study, out: Path, raw: Path | None, hardware: Hardware, part: Par
     _conclude(summary)
 
 
-COMMANDS = (reproduce, data, run)
+@click.command()
+@click.argument("out", type=options.FOLDER)
+@click.option("--metric", required=True, help=f"{', '.join(METRICS)}, or file.py:function.")
+@click.option(
+    "--out",
+    "target",
+    required=True,
+    type=options.UserPath(file_okay=False),
+    help="A new folder for the rescored tables.",
+)
+@click.option("--language", help="How words are split, such as de or zh.  [default: as in the study]")
+@click.option("--classifier", type=options.FOLDER, help="For g_score: the folder of a formality classifier.")
+@options.device
+def rescore(
+    out: Path, metric: str, target: Path, language: str | None, classifier: Path | None, device: str | None
+) -> None:
+    """Score OUT's stored test outputs with another metric. Nothing is trained, and OUT is not changed."""
+    Rescoring(metric, language, classifier, device or "auto").run(Layout(out), Layout(target))
+    click.echo(f"The tables are in {Layout(target).results}, and `al4nlg figures` draws them.")
+    click.echo(
+        "Oracle's picks and Figure 5 still follow the study's own metric. "
+        f"A study run with {metric} may differ there."
+    )
+
+
+COMMANDS = (reproduce, data, run, rescore)
 
 
 def _conclude(summary: RunSummary) -> None:

@@ -114,7 +114,7 @@ def _is_untouched(ledger: Ledger, path: Path) -> bool:
             return False
         rows = zip(picks, scores, ways, drafts or [None] * len(ids), strict=True)
         ours = _own_columns([batch_item(*row) for row in rows])
-        if key_column(table, ()) is None:  # the first release wrote no keys
+        if key_column(table, ()) is None:  # an older sheet
             del ours[KEY]
         sheet = _sheet(ledger.pool, picks, ours, path.suffix.lower())
     except (DataError, TypeError, ValueError):  # a cell is not of the kind that we write there

@@ -6,12 +6,11 @@ from dataclasses import replace
 
 from data_prep.examples import Example
 from data_prep.tasks import Task
-from repro.loop import fine_tune
+from repro.loop import Seeds, fine_tune
 from repro.models.checkpoints import Checkpoint, fetch_checkpoint
 from repro.models.deferred import DeferredLearner
 from repro.models.engines import load_learner, resolve_engine
 from repro.models.learner import Learner
-from repro.seeds import Seeds
 from repro.study import Study
 from repro.text_audit import audit_text, refuse_unreadable, report_audit
 
@@ -20,7 +19,7 @@ log = logging.getLogger(__name__)
 _AUDITED_ROWS = 2_000  # of a larger pool, so that it is not tokenized a second time
 
 
-class LazyLearner(DeferredLearner):
+class SessionModel(DeferredLearner):
     """It knows the task, and checks before its first use that it can read the user's text."""
 
     def __init__(self, study: Study, task: Task, device: str | None, *, progress: bool) -> None:
@@ -42,10 +41,6 @@ class LazyLearner(DeferredLearner):
         self._unaudited = (
             (title, examples) if examples and (title, len(examples)) not in self._audited else None
         )
-
-    @property
-    def learner(self) -> Learner:
-        return self
 
     def train(self, examples: Sequence[Example]) -> None:
         fine_tune(self, self.task, examples, self.seeds.of("training", len(examples)))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from al4nlg.labeling.keys import HOLDOUT
-from al4nlg.labeling.model import LazyLearner
+from al4nlg.labeling.model import SessionModel
 from al4nlg.labeling.state import LabelingState
 from data_prep.examples import Example
 from data_prep.hashing import short_hash
@@ -37,7 +37,7 @@ Batch = list[tuple[Example, BatchRow]]
 
 
 class Picker:
-    def __init__(self, model: LazyLearner, overlap: Overlap) -> None:
+    def __init__(self, model: SessionModel, overlap: Overlap) -> None:
         self._model, self._overlap = model, overlap
         # A strategy may remember positions, so its memory lasts only while the pool has the same rows.
         self._memories: dict[tuple[str, int], dict[str, Any]] = {}
@@ -87,7 +87,7 @@ class Picker:
         splitting = splitting_of(labeled or pool, model.task.language)
         key = (label, hash(tuple(position_of)))
         state = pool_state(
-            model.learner,
+            model,
             model.task,
             pool,
             [position_of[example.id] for example in labeled],

@@ -16,7 +16,7 @@ from al4nlg.labeling.files import (
     table_of,
     write_rows,
 )
-from al4nlg.labeling.model import LazyLearner
+from al4nlg.labeling.model import SessionModel
 from data_prep.errors import DataError
 from data_prep.examples import Example
 from data_prep.tables.columns import ColumnLayout, Names, find_layout, names_sought
@@ -33,7 +33,7 @@ _EXCEL_ROWS = 1_048_575  # below the header
 
 
 class Prediction:
-    def __init__(self, model: LazyLearner, names: Names) -> None:
+    def __init__(self, model: SessionModel, names: Names) -> None:
         self._model, self._task, self._names = model, model.task, names
         self._sought = names_sought(model.task, names)
         self._blank = self._cut = 0
@@ -99,7 +99,7 @@ class Prediction:
         """A row without text gets an empty output."""
         filled = [at for at, row in enumerate(rows) if _has_text(row, layout)]
         prompts = [*map(self._task.prompt, _examples(rows, layout))]
-        outputs = dict(zip(filled, self._model.learner.generate(prompts) if prompts else [], strict=True))
+        outputs = dict(zip(filled, self._model.generate(prompts) if prompts else [], strict=True))
         self._blank += len(rows) - len(outputs)
         self._cut += sum(output.hit_limit for output in outputs.values())
         return [outputs[at].text if at in outputs else "" for at in range(len(rows))]

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
-from al4nlg.labeling.model import LazyLearner
+from al4nlg.labeling.model import SessionModel
 from data_prep.tables.columns import Names
 from repro.errors import SettingsError
 from repro.models.learner import Learner
@@ -14,7 +14,7 @@ from repro.study import TRAINING_KEYS
 
 RECIPE = "al4nlg.json"
 _UNFINISHED = ".unfinished"  # while this folder exists, whatever stands beside it is from a save that failed
-_RELEASED_SCRATCH = "." + "[a-z0-9_]" * 8  # what an interrupted save of the first release left behind
+_RELEASED_SCRATCH = "." + "[a-z0-9_]" * 8  # what an interrupted save of release 9228b25 left behind
 
 
 class Recipe(BaseModel):
@@ -30,7 +30,7 @@ class Recipe(BaseModel):
     trained: dict[str, Any]  # for the record: the base model, the number of labels and the training settings
 
 
-def recipe_of(model: LazyLearner, names: Names, labels: int) -> Recipe:
+def recipe_of(model: SessionModel, names: Names, labels: int) -> Recipe:
     task, study = model.task, model.study
     base = {"model": study.model, "revision": model.checkpoint.revision, "labels": labels}
     return Recipe(
@@ -56,12 +56,12 @@ def check_model_folder(folder: Path) -> None:
 
 def save_model(learner: Learner, recipe: Recipe, folder: Path) -> None:
     """Files are moved in one by one, because the folder may be a mount point, which cannot be replaced."""
-    save, scratch = learner.save, folder / _UNFINISHED  # a lazy learner trains here, before any file is made
+    scratch = folder / _UNFINISHED
     check_model_folder(folder)
     shutil.rmtree(scratch, ignore_errors=True)
     try:
         scratch.mkdir()
-        save(scratch)
+        learner.save(scratch)
         (scratch / RECIPE).write_text(recipe.model_dump_json(indent=2) + "\n", "utf-8")
     except BaseException as error:
         shutil.rmtree(scratch, ignore_errors=True)

@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 
 from al4nlg.labeling.batch_files import check_sheet, write_batch
 from al4nlg.labeling.curve import Evaluation
-from al4nlg.labeling.curve_files import write_curve
-from al4nlg.labeling.evaluation import measure_curve
+from al4nlg.labeling.evaluation import measure_curve, write_curve
 from al4nlg.labeling.files import Rows, check_writable
 from al4nlg.labeling.ledger import Ledger
-from al4nlg.labeling.model import LazyLearner
+from al4nlg.labeling.model import SessionModel
 from al4nlg.labeling.picking import BatchRow, Picker
 from al4nlg.labeling.prediction import Prediction
 from al4nlg.labeling.saved import RECIPE, check_model_folder, read_recipe, recipe_of, save_model
@@ -67,7 +66,7 @@ class Session:
             if prompt:
                 raise
             raise SettingsError(str(error)) from None
-        self._model = LazyLearner(study, self.task, device, progress=progress)
+        self._model = SessionModel(study, self.task, device, progress=progress)
         self._ledger = Ledger(pool, self.task, columns or {})
         self._picker, self._progress = Picker(self._model, self._ledger.overlap), progress
         self.label(labeled)
@@ -191,7 +190,7 @@ class Session:
         self._model.audit("The labeled rows", self.labeled)
         self._model.train(self.labeled)
         save_model(
-            self._model.learner,
+            self._model.fitted(),
             recipe_of(self._model, self._ledger.names, len(self.labeled)),
             home_expanded(folder),
         )

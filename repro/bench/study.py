@@ -16,14 +16,11 @@ from repro.bench.flops import Operations
 from repro.bench.inputs import dataset_spec, prepared
 from repro.bench.measuring import timed
 from repro.bench.race import PASSES, Comparison, Race
-from repro.jobs import plan
-from repro.loop import Experiment
+from repro.jobs import draw_pool, plan
+from repro.loop import Experiment, Seeds
 from repro.metrics import make_metric
 from repro.models.learner import Predictor
-from repro.run.pools import draw_pool
-from repro.run.trajectory import make_strategy, run_trajectory
-from repro.run.worker_cache import WorkerCache
-from repro.seeds import Seeds
+from repro.run.trajectory import WorkerCache, make_strategy, run_trajectory
 from repro.store.layout import Layout
 from repro.store.setup import Setup
 from repro.strategies.paper import mc_dropout
@@ -93,7 +90,9 @@ def whole_study(race: Race, raw: Path | None, out: Path, scale: float) -> Compar
 
         baseline.batch_tokens = best_batches["short"]
         plain.zero_shot()
-        strategy = mc_dropout if name == "mc_dropout" else make_strategy(name, plain, study.folder)
+        strategy = (
+            mc_dropout if name == "mc_dropout" else make_strategy(study.variant(name), plain, study.folder)
+        )
         list(plain.rounds(strategy, study.schedule))
 
     ours = theirs = 0.0

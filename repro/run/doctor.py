@@ -35,7 +35,7 @@ from repro.run.memory import Peak, available_memory, memory_limit, peak_memory
 from repro.run.scheduler import Workers, ask
 from repro.run.workload import download_bytes, folder_bytes, output_bytes
 from repro.store.layout import Layout
-from repro.studies.code import check_code
+from repro.store.setup import check_code
 from repro.study import Study
 
 GB = 1e9

@@ -16,9 +16,8 @@ from repro.run.progress import Progress
 from repro.run.scheduler import Scheduler, Workers, ask
 from repro.run.worker import Outcome
 from repro.store.layout import Layout
-from repro.store.setup import Setup
+from repro.store.setup import Setup, check_code
 from repro.store.tables import write_tables
-from repro.studies.code import check_code
 from repro.study import Study
 
 log = logging.getLogger(__name__)

@@ -11,11 +11,11 @@ from time import perf_counter
 from data_prep.examples import Example, read_examples
 from data_prep.fetch.sources import embedded_paraphrases, needs_download
 from data_prep.spec import DatasetSpec
+from repro.jobs import draw_pool
 from repro.metrics import make_metric
 from repro.models.checkpoints import Checkpoint, fetch_checkpoint
 from repro.models.engines import load_learner, resolve_engine
 from repro.models.learner import EngineName, EngineSettings
-from repro.run.pools import draw_pool
 from repro.run.preparation import Preparation
 from repro.run.workload import DatasetCosts, Rates
 from repro.store.shared import SharedWork

@@ -15,12 +15,12 @@ from data_prep.prepared import RECORD, PreparedDataset, load_prepared
 from data_prep.spec import DatasetSpec
 from repro.copying import copy_baseline
 from repro.errors import PoolExhaustedError, SettingsError
+from repro.jobs import draw_pool
 from repro.metrics import check_metric, make_metric, metric_source
 from repro.metrics.words import splitting_of
 from repro.models.checkpoints import BERTSCORE_MODEL, Checkpoint, fetch_checkpoint
 from repro.models.engines import resolve_engine
 from repro.models.learner import EngineName
-from repro.run.pools import draw_pool
 from repro.store.checksums import pin
 from repro.store.layout import Layout
 from repro.store.records import Store, write_notes

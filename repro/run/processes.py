@@ -115,8 +115,7 @@ class _Subprocess:
         return self._connection.closed
 
     def _write(self, message: object) -> None:
-        # Unlike pickle, it sends lambdas, closures and a notebook's functions.
-        import cloudpickle  # type: ignore[import-untyped, unused-ignore]
+        import cloudpickle  # unlike pickle, it sends lambdas, closures and a notebook's functions
 
         pickled = cloudpickle.dumps(message)
         with suppress(ConnectionError):  # `receive` tells of a death

@@ -8,18 +8,15 @@ from pathlib import Path
 from time import perf_counter
 
 from data_prep.examples import Example
-from data_prep.prepared import DatasetRecord
+from data_prep.prepared import DatasetRecord, PreparedDataset, load_prepared, read_dataset_record
 from repro.errors import SettingsError, StrategyError
 from repro.first_batch import analyze_first_batch, unlabeled_scores, warm_start_labels
-from repro.jobs import Job
-from repro.loop import Experiment, Round
+from repro.jobs import Job, draw_pool
+from repro.loop import Experiment, Round, Seeds
 from repro.metrics import make_metric
 from repro.metrics.metric import Metric, OwnMetric
 from repro.metrics.words import ENGLISH, count_words
 from repro.models.engines import LearnerCache
-from repro.run.pools import draw_pool
-from repro.run.worker_cache import WorkerCache
-from repro.seeds import Seeds
 from repro.store.identity import JobFacts
 from repro.store.records import FirstBatchRecord, RoundRecord, picks_digest, write_record
 from repro.store.setup import Setup
@@ -33,11 +30,26 @@ from repro.study import TRAINING_KEYS
 LIBRARIES = ("al4nlg", "torch", "transformers", "tokenizers", "numpy", "sacrebleu", "rouge-score")
 
 
+class WorkerCache:
+    """What a worker keeps from one job to the next: the loaded model, and the last dataset's examples."""
+
+    def __init__(self) -> None:
+        self.clear()
+
+    def clear(self) -> None:
+        self.learners = LearnerCache()
+        self._data: PreparedDataset | None = None
+
+    def data(self, folder: Path) -> PreparedDataset:
+        if self._data is None or self._data.record != read_dataset_record(folder):
+            self._data = load_prepared(folder)
+        return self._data
+
+
 def run_trajectory(
-    setup: Setup, job: Job, on_round: Callable[[RoundRecord], None], cache: WorkerCache | None = None
+    setup: Setup, job: Job, on_round: Callable[[RoundRecord], None], cache: WorkerCache
 ) -> None:
     """Do whatever the job still lacks. The caller holds its lock."""
-    cache = cache or WorkerCache()
     try:
         trajectory = _begin(setup, job, cache)
         trajectory.zero_shot()
@@ -54,13 +66,13 @@ def make_experiment(
     repetition: int,
     train: Sequence[Example],
     test: Sequence[Example],
-    learners: LearnerCache | None = None,
+    learners: LearnerCache,
 ) -> Experiment:
     study, task = setup.study, setup.study.dataset(dataset).resolved_task
     settings = study.engine_settings(setup.device, setup.precision, task.max_new_tokens, task.clean_up_spaces)
     return Experiment(
-        learner=(learners or LearnerCache()).learner(setup.engine, setup.checkpoint, settings),
-        metric=metric_of(setup, dataset),
+        learner=learners.learner(setup.engine, setup.checkpoint, settings),
+        metric=_metric_of(setup, dataset),
         task=task,
         pool=draw_pool(study, dataset, repetition, train),
         test=test,
@@ -71,7 +83,7 @@ def make_experiment(
     )
 
 
-def metric_of(setup: Setup, dataset: str) -> Metric:
+def _metric_of(setup: Setup, dataset: str) -> Metric:
     name, folder = setup.study.dataset(dataset).resolved_task.metric, setup.study.folder
     splitting = setup.splitting(dataset) or ENGLISH
     metric = make_metric(
@@ -82,8 +94,7 @@ def metric_of(setup: Setup, dataset: str) -> Metric:
     return metric
 
 
-def make_strategy(name: str | Variant, experiment: Experiment, folder: Path) -> Strategy:
-    variant = Variant(name=name) if isinstance(name, str) else name
+def make_strategy(variant: Variant, experiment: Experiment, folder: Path) -> Strategy:
     return oracle_for(experiment.pool, experiment.metric) if variant.name == ORACLE else variant.load(folder)
 
 

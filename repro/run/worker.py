@@ -20,8 +20,7 @@ from repro.errors import StudyError
 from repro.jobs import Job
 from repro.models.out_of_memory import recording_splits
 from repro.run.memory import Peak, peak_memory
-from repro.run.trajectory import run_trajectory
-from repro.run.worker_cache import WorkerCache
+from repro.run.trajectory import WorkerCache, run_trajectory
 from repro.store.layout import Layout
 from repro.store.records import RoundRecord
 from repro.store.setup import Setup

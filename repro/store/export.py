@@ -8,6 +8,7 @@ from repro.errors import StudyError
 from repro.store.checksums import pin_files, verify
 from repro.store.layout import Layout
 from repro.store.records import FirstBatchRecord, RoundRecord, read_record, write_record
+from repro.store.tidy import SCORES
 
 
 def export(layout: Layout, target: Layout, *, with_records: bool) -> int:
@@ -17,8 +18,8 @@ def export(layout: Layout, target: Layout, *, with_records: bool) -> int:
     """
     if target.out.exists() and any(target.out.iterdir()):
         raise StudyError(f"{target.out} is not empty: choose another folder, or delete it first")
-    if not (layout.results / "scores.csv").is_file():
-        raise StudyError(f"{layout.results / 'scores.csv'} does not exist: run the study first")
+    if not SCORES.path(layout).is_file():
+        raise StudyError(f"{SCORES.path(layout)} does not exist: run the study first")
     try:
         return _copy(layout, target, with_records)
     except BaseException:  # the target was empty, and must be so again for the next try

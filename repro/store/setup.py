@@ -8,8 +8,8 @@ from data_prep.hashing import sha256_of
 from data_prep.prepared import TEST, read_dataset_record
 from data_prep.spec import DatasetSpec
 from repro.jobs import Job, plan
-from repro.metrics import metric_source
-from repro.metrics.words import splitting_of
+from repro.metrics import check_metric, metric_source
+from repro.metrics.words import choose_splitting, splitting_of
 from repro.models.checkpoints import Checkpoint
 from repro.models.learner import EngineName, Precision
 from repro.store.identity import JobFacts
@@ -19,6 +19,20 @@ from repro.store.records import Store, read_notes
 from repro.study import Study
 
 _OVERRIDES = {"prompt", "metric", "max_new_tokens", "max_pairs", "language", "clean_up_spaces"}
+
+
+def check_code(study: Study) -> dict[str, str]:
+    """Refuse what cannot be loaded or called, and an unknown language.
+
+    Returns a hash of each user's strategy, by its label.
+    """
+    for spec in study.datasets:
+        check_metric(spec.resolved_task.metric, study.folder)
+        choose_splitting([], spec.language)
+    variants = {label: study.variant(label) for label in study.strategies}
+    for variant in variants.values():
+        variant.load(study.folder)
+    return {label: digest for label, variant in variants.items() if (digest := variant.digest(study.folder))}
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,10 @@ import pytest
 from data_prep.examples import Example
 from data_prep.tasks import TASKS
 from repro.errors import ModelError
-from repro.loop import Experiment
+from repro.jobs import draw_pool
+from repro.loop import Experiment, Seeds
 from repro.metrics import make_metric
 from repro.metrics.metric import Score
-from repro.run.pools import draw_pool
-from repro.seeds import Seeds
 from repro.store.shared import SharedLearner, SharedWork
 from repro.study import Study
 from tests.support.fakes import ArrayLearner, built_in

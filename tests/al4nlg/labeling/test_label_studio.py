@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import pytest
 
 from al4nlg import DataError, Session
-from al4nlg.labeling.model import LazyLearner
+from al4nlg.labeling.model import SessionModel
 from tests.support.table_files import fill, load, save
 from tests.support.workbench import ROOT
 
@@ -42,7 +42,9 @@ def edited_export(change):
 
 
 def test_we_write_the_files_that_it_imported(monkeypatch):
-    monkeypatch.setattr(LazyLearner, "outputs", lambda _, rows: [" ".join(e.input.split()[:4]) for e in rows])
+    monkeypatch.setattr(
+        SessionModel, "outputs", lambda _, rows: [" ".join(e.input.split()[:4]) for e in rows]
+    )
     session().select(5, holdout=2, drafts=True, output="tasks.json")
     for name in ("tasks.json", "tasks.xml"):
         without_keys = re.sub(rb'"row_key": "[^"]*", ', b"", Path(name).read_bytes())

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from al4nlg import Session, StudyError
-from al4nlg.labeling.model import LazyLearner
+from al4nlg.labeling.model import SessionModel
 from tests.support.table_files import fill, save
 
 THINGS = ["gate", "tap", "lamp", "lift", "roof", "door"]
@@ -31,8 +31,8 @@ def folder(tmp_path, monkeypatch):
 def trained(monkeypatch):
     """The examples of each model that `evaluate` trains."""
     lessons = []
-    monkeypatch.setattr(LazyLearner, "train", lambda _, examples: lessons.append(examples))
-    monkeypatch.setattr(LazyLearner, "outputs", lambda _, examples: ["x"] * len(examples))
+    monkeypatch.setattr(SessionModel, "train", lambda _, examples: lessons.append(examples))
+    monkeypatch.setattr(SessionModel, "outputs", lambda _, examples: ["x"] * len(examples))
     return lessons
 
 

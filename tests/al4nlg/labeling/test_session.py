@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from al4nlg import DataError, Session, StudyError
-from al4nlg.labeling.model import LazyLearner
+from al4nlg.labeling.model import SessionModel
 from data_prep.tables.reading import read_table
 from repro.models.learner import Output
 from tests.al4nlg.labeling.editing import without
@@ -47,9 +47,9 @@ def parrot(tmp_path, monkeypatch):
         return model
 
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(LazyLearner, "_load", load_model)
-    monkeypatch.setattr(LazyLearner, "_audit", lambda *_: None)
-    monkeypatch.setattr(LazyLearner, "checkpoint", SimpleNamespace(revision="r1"))
+    monkeypatch.setattr(SessionModel, "_load", load_model)
+    monkeypatch.setattr(SessionModel, "_audit", lambda *_: None)
+    monkeypatch.setattr(SessionModel, "checkpoint", SimpleNamespace(revision="r1"))
     save(Path("pool.csv"), [["input"], *([text] for text in TEXTS)])
     return model
 

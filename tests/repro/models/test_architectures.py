@@ -9,13 +9,12 @@ import transformers
 
 from data_prep.examples import Example
 from data_prep.tasks import make_task
-from repro.loop import Experiment
+from repro.loop import Experiment, Seeds
 from repro.metrics import make_metric
 from repro.models.engines import load_learner, resolve_engine
 from repro.models.learner import EngineSettings, Training
 from repro.models.pretrained import quiet_transformers
 from repro.models.reference import ReferenceLearner
-from repro.seeds import Seeds
 from repro.strategies import BUILT_IN, ORACLE
 from repro.strategies.paper import oracle_for
 from repro.strategies.state import StrategySettings

@@ -8,9 +8,8 @@ import pytest
 from data_prep.examples import Example
 from data_prep.tasks import TASKS
 from repro.errors import StrategyError
-from repro.loop import Experiment
+from repro.loop import Experiment, Seeds
 from repro.metrics import make_metric
-from repro.seeds import Seeds
 from repro.strategies.state import choose
 from tests.support.fakes import ArrayLearner, state_of
 

@@ -1,1 +1,0 @@
-"""The preset studies, and the parts of reading a study file that are not its keys."""
