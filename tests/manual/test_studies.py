@@ -97,4 +97,4 @@ def test_every_study_key_is_documented():
     page = PAGE.read_text()
     tables = page[page.index("## The study file") : page.index("## Changing a study")]
     keys = (*Study.model_fields, *DatasetSpec.model_fields)
-    assert tuple(key for key in keys if f"`{key}`" not in tables) == DERIVED_KEYS
+    assert {key for key in keys if f"`{key}`" not in tables} == set(DERIVED_KEYS)
