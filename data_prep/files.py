@@ -41,18 +41,19 @@ class Member:
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
         """Its bytes, decompressed if its name says so."""
-        import fsspec
+        # `fsspec.open` takes an address, and would read the file "a" for "a::b.csv".
+        from fsspec.compression import compr
+        from fsspec.utils import infer_compression
 
+        # Some programs give an archive's only file the archive's own name.
+        codec = compr[infer_compression(self.path.name.removesuffix(".zip"))]
         try:
             with ExitStack() as stack:
-                # `fsspec.open` takes an address, and would read the file "a" for "a::b.csv".
+                stream: IO[bytes] = stack.enter_context(self.file.open("rb"))
                 if self.inner:
-                    folder = fsspec.filesystem("zip", fo=stack.enter_context(self.file.open("rb")))
-                else:
-                    folder = fsspec.filesystem("file")
-                stream = folder.open(self.inner or self.file.absolute(), compression="infer")
+                    stream = stack.enter_context(zipfile.ZipFile(stream)).open(self.inner)
                 # The archives' own readline is written in Python, and several times slower.
-                yield stack.enter_context(io.BufferedReader(stream, 1 << 16))
+                yield stack.enter_context(io.BufferedReader(codec(stream, mode="rb"), 1 << 16))
         except _UNREADABLE as error:
             raise DataError(f"{self} cannot be read: {getattr(error, 'strerror', None) or error}") from error
 
@@ -80,15 +81,19 @@ def archive_members(archive: Path) -> list[Member]:
         raise DataError(f"{archive} is not a zip archive, or only a part of one") from error
     except OSError as error:
         raise DataError(f"{archive} cannot be read: {error.strerror}") from error
-    for entry in entries:
-        path = PurePosixPath(_slashed(entry.filename))
-        # Some file-sharing sites list the archive's own root, as "/".
-        if (path.is_absolute() and path.name) or ".." in path.parts:
-            raise DataError(f"{archive} is refused: its member {entry.filename!r} points outside it")
-        if entry.flag_bits & 1:
-            raise DataError(f"{archive} has a password; unpack it and use the unpacked copy")
+    if any(entry.flag_bits & 1 for entry in entries):
+        raise DataError(f"{archive} has a password; unpack it and use the unpacked copy")
     names = (entry.filename for entry in entries if not entry.is_dir())
     return [Member(archive, name) for name in names if "__MACOSX" not in name]
+
+
+def corpus_members(archive: Path) -> list[Member]:
+    """A corpus's files are found by their paths, so none may lead out of the archive."""
+    members = archive_members(archive)
+    for name in (_slashed(member.inner or "") for member in members):
+        if name.startswith("/") or ".." in PurePosixPath(name).parts:
+            raise DataError(f"{archive} is refused: its member {name!r} points outside it")
+    return members
 
 
 def _slashed(name: str) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any, Literal
 
 from data_prep.corpora.rows import CorpusRow
-from data_prep.files import Member, archive_members
+from data_prep.files import Member, corpus_members
 from data_prep.tasks import Task
 
 HUB = "https://huggingface.co"
@@ -96,7 +96,7 @@ class Corpus:
 
 def in_archive(archive: Path, parts: tuple[ReleasePart, ...]) -> dict[ReleasePart, Member]:
     """Those of `parts` that the archive holds, under whatever folders."""
-    members = sorted(archive_members(archive), key=lambda member: len(str(member)))
+    members = sorted(corpus_members(archive), key=lambda member: len(str(member)))
     found = {part: [m for m in members if m.path.as_posix().endswith(f"/{part.name}")] for part in parts}
     return {part: matches[0] for part, matches in found.items() if matches}
 

@@ -55,6 +55,10 @@ def turns(*pairs, role="role", content="content"):
         ("GZ", gzip.compress),
         ("bz2", bz2.compress),
         ("xz", lzma.compress),
+        *(
+            ("zip", lambda content, name=name: zipped({name: content}))
+            for name in ("t.zip", "../t", "/home/t")
+        ),
         ("zip", lambda content: zipped({"pool": content, "__MACOSX/._pool": "x"})),
         ("zip", lambda content: zipped({"__MACOSX/._pool": "x", "rows/": "", "rows/pool": content})),
     ],
