@@ -9,7 +9,7 @@ import numpy as np
 from data_prep.examples import Example
 from paper_figures.names import metric_title
 from repro.copying import TrainingGain
-from repro.metrics.metric import Metric
+from repro.metrics.metric import Metric, Score
 from repro.models.learner import Floats
 
 Verdict = Literal["not helped", "rising", "flat", "too few test rows"]
@@ -18,7 +18,7 @@ FEWEST_TEST_ROWS = 20
 USEFUL_GAIN = 0.2  # as a share of the untouched model's score. A gain this large must be ruled out.
 STILL_RISING = 0.05  # the last doubling of the labels must bring this share of the whole gain,
 FLATTENED = 0.25  # or be shown to bring less than this share
-_GROUPS = 30
+_BLOCKS = 30
 _NEVER_NEGATIVE = ("bleu", "rouge_l", "chrf")
 
 
@@ -77,15 +77,25 @@ def label_counts(labeled: int, points: int) -> list[int]:
     return sorted({0, *(-(-labeled // 2**halvings) for halvings in range(points))})
 
 
-def jackknife(name: str, metric: Metric, outputs: Sequence[str], test: Sequence[Example]) -> JackknifeScore:
-    """The jackknife suits any corpus score, and calls the metric 30 times where a bootstrap needs 1,000."""
-    if name == "rouge_l":  # a mean, whose pseudo-values are the rows' own scores
+def jackknife(
+    name: str, metric: Metric, outputs: Sequence[str], test: Sequence[Example], groups: Sequence[int]
+) -> JackknifeScore:
+    """The jackknife suits any corpus score, and calls the metric 30 times where a bootstrap needs 1,000.
+
+    `groups` numbers each row's group from 0. Rows that share a text are not independent, and leave together.
+    """
+    count = max(groups) + 1
+    if name == "rouge_l":  # a mean, which can leave out each group at no cost
         scores = metric.each(outputs, test)
-        return JackknifeScore(float(scores.mean()), scores)
-    whole, groups = metric.corpus(outputs, test), min(_GROUPS, len(test))
-    rests = ([row for row in range(len(test)) if row % groups != group] for group in range(groups))
-    without = [metric.corpus([outputs[r] for r in rest], [test[r] for r in rest]).value for rest in rests]
-    return JackknifeScore(whole.value, groups * whole.value - (groups - 1) * np.array(without), whole.parts)
+        whole = Score(float(scores.mean()), {}, "")
+        without = (scores.sum() - np.bincount(groups, scores)) / (len(test) - np.bincount(groups))
+    else:
+        whole, count = metric.corpus(outputs, test), min(_BLOCKS, count)
+        rests = ([row for row, group in enumerate(groups) if group % count != left] for left in range(count))
+        without = np.array(
+            [metric.corpus([outputs[r] for r in rest], [test[r] for r in rest]).value for rest in rests]
+        )
+    return JackknifeScore(whole.value, count * whole.value - (count - 1) * without, whole.parts)
 
 
 def judge(name: str, test_rows: int, curve: dict[int, JackknifeScore], copy: JackknifeScore) -> Evaluation:

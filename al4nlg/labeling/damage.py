@@ -13,6 +13,7 @@ ALIKE = 0.6  # the least `likeness` of a text and its correction
 
 _INVISIBLE = re.compile(r"[\x00-\x08\x0e-\x1b\ufffe\uffff]")
 _NUMBER = re.compile(r"[+-]?\d+(?:[.,](?P<decimals>\d+))?(?:e(?P<exponent>[+-]?0?\d{1,2}))?", re.IGNORECASE)
+_DIGIT = re.compile(r"\d")
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _CONVERTIBLE = re.compile(rf"true|false|(?=.*\d)(?:[\d\We]|[ap]m|(?:{_MONTHS})[a-z]{{0,6}}\b){{1,40}}", re.I)
 _LOST = "?\ufffd"  # what an encoding puts in place of a letter that it lacks
@@ -114,7 +115,9 @@ def _is_converted(original: str, saved: str) -> bool:
     """Whether a spreadsheet took the text for a number, a date or a truth value, as it does 007 and 1/2."""
     if number_span(original) and number_span(saved) and "," not in original:  # 1,000 may be one or a thousand
         return same_value(original, saved)
-    return looks_converted(original) and looks_converted(saved)
+    # A spreadsheet changes the form, or swaps day and month. Other digits in the same form were typed.
+    retyped = _DIGIT.sub("0", original) == _DIGIT.sub("0", saved) and sorted(original) != sorted(saved)
+    return looks_converted(original) and looks_converted(saved) and not retyped
 
 
 def _count_lost(text: str) -> int:

@@ -11,6 +11,7 @@ from al4nlg.labeling.picking import shuffled
 from data_prep.atomic import replacing, write_text
 from data_prep.csv_writing import csv_text
 from data_prep.examples import Example
+from data_prep.overlap import Overlap
 from paper_figures.names import metric_title
 from repro.errors import SettingsError
 from repro.metrics import check_metric, make_metric
@@ -25,15 +26,20 @@ def measure_curve(
     model: SessionModel, labeled: Sequence[Example], test: Sequence[Example], points: int
 ) -> Evaluation:
     """Each point's labels are a random part of the next one's. The last model is the one that is saved."""
-    if len(test) < 2:
-        raise SettingsError("there are too few test rows to give a score an interval: label 50 or more")
+    overlapping = Overlap.of(model.task).groups(test).values()
+    if len(overlapping) < 2:
+        raise SettingsError(
+            "there are too few test rows to give a score an interval: label 50 or more with different texts"
+        )
+    group_of = {example: number for number, group in enumerate(overlapping) for example in group}
+    groups = [group_of[example] for example in test]
     name, folder = model.task.metric, model.study.folder
     if name == "g_score":
         log.warning("G-Score needs the formality classifier that a study trains, so chrF is used instead")
         name = "chrf"
     check_metric(name, folder, test)
     metric = make_metric(name, "cpu", splitting=splitting_of(test, model.task.language), folder=folder)
-    copy = jackknife(name, metric, [example.input for example in test], test)
+    copy = jackknife(name, metric, [example.input for example in test], test, groups)
 
     model.audit("The labeled rows", [*labeled, *test])
     counts, order = label_counts(len(labeled), points), shuffled(labeled, model.study.seed)
@@ -42,7 +48,7 @@ def measure_curve(
         log.info("Point %d of %d: %d labels.", number, len(counts), count)
         subset = {example.id for example in order[:count]}
         model.train([example for example in labeled if example.id in subset])
-        curve[count] = jackknife(name, metric, model.outputs(test), test)
+        curve[count] = jackknife(name, metric, model.outputs(test), test, groups)
     return judge(name, len(test), curve, copy)
 
 

@@ -104,13 +104,6 @@ def refuse_misplaced_keys(
     ):
         if (moved := first_displaced(pairs)) is not None:
             raise misplaced(places[moved], None)
-    firsts: dict[RowKey, int] = {}
-    for at, key in enumerate(keys):
-        if key and texts[first := firsts.setdefault(key, at)] != texts[at]:
-            raise DataError(
-                f"{places[at]}: the row key is repeated from {places[first].rpartition(', ')[2]} with "
-                "another text. Make the two texts equal if they are one row, or else empty its key and id"
-            )
 
 
 def first_displaced(pairs: dict[int, tuple[str, str]]) -> int | None:

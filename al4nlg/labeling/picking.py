@@ -1,14 +1,16 @@
 """Choosing the next batch: test rows at random, and the others with a study's own selection step."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from al4nlg.labeling.curve import FEWEST_TEST_ROWS
 from al4nlg.labeling.keys import HOLDOUT
 from al4nlg.labeling.model import SessionModel
-from al4nlg.labeling.state import LabelingState
+from al4nlg.labeling.state import LabelingState, versions_of
 from data_prep.examples import Example
 from data_prep.hashing import short_hash
 from data_prep.overlap import Overlap, whole_groups
@@ -32,6 +34,8 @@ class BatchRow:
     draft: str | None
     extras: dict[str, str] = field(default_factory=dict)  # the prompt's further columns
 
+
+log = logging.getLogger(__name__)
 
 Batch = list[tuple[Example, BatchRow]]
 
@@ -63,13 +67,20 @@ class Picker:
         """Whole groups, as in a study. None overlaps a labeled row, which could then not be trained on."""
         if not count:
             return []
-        groups = list(self._overlap.groups(self._overlap.apart(unlabeled, state.labeled)).values())
+        free = self._overlap.apart(unlabeled, versions_of(state.training))
+        groups = list(self._overlap.groups(free).values())
         rng = np.random.default_rng(self._model.seeds.of("pool", len(state.labeled) + len(state.held_out)))
         drawn = rng.choice(len(groups), min(count, len(groups)), replace=False).tolist()
         # The others follow, in case a group that was drawn is too large.
         order = dict.fromkeys([*drawn, *rng.permutation(len(groups)).tolist()])
         tests = whole_groups([groups[at] for at in order], count)
         _check_left(count, len(tests), " that can be held out without overlapping the rows to train on")
+        if (distinct := len(self._overlap.groups(tests))) < count:
+            log.warning(
+                "The %d test rows share their texts, so an interval counts them as only %d. "
+                "Hold out more if that is under %d",
+                *(count, distinct, FEWEST_TEST_ROWS),
+            )
         return tests
 
     def _pick(

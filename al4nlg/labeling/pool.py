@@ -126,8 +126,7 @@ class Pool:
         key = text_key(row.example)
         if key == text_key(origin) or not self.with_key(key):
             return False
-        keeps_id = row.key is None or row.key.fits_id(row.example.id)
-        return not keeps_id or likeness(origin, row.example) < ALIKE
+        return not row.keeps_id or likeness(origin, row.example) < ALIKE
 
     def _refuse_lost_letters(self, saved: Sequence[Annotation], restored: Sequence[Annotation]) -> None:
         """The pool can restore an input that the wrong encoding destroyed, but nothing restores a label."""

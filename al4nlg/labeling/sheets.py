@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from al4nlg.labeling import label_studio
 from al4nlg.labeling.damage import has_lost_letters, is_cut, is_unedited, looks_converted, plain
@@ -47,13 +48,14 @@ class Annotation:
     selected_by: str = ""
     unusable: bool = False
     key: RowKey | None = None
+    keeps_id: bool = True  # whether its id is the one that its key was written with
     origin: Example | None = None  # the pool's row, once that is found
 
     @property
     def is_answered(self) -> bool:
         return self.unusable or bool(self.example.references)
 
-    @property
+    @cached_property
     def original_key(self) -> str:
         """The `text_key` of the row before any correction."""
         if self.origin is None and self.key:
@@ -127,7 +129,8 @@ class Sheet:
                 way = key.selected_by
             unusable = any(map(means_unusable, labels))
             labeled = replace(example, references=() if unusable else labels)
-            annotations.append(Annotation(row.place, labeled, way, unusable, key))
+            keeps_id = key is None or key.fits_id(example.id)
+            annotations.append(Annotation(row.place, labeled, way, unusable, key, keeps_id))
         if overruled:
             log.warning(
                 "%s: %r says %r, but the row key decides, and by that it is no test row (%d in all)",
@@ -154,6 +157,8 @@ class Sheet:
         else:
             return
         advice = "give a pool that holds its row (--pool for train and evaluate)"
+        if key and not text.endswith(CUT_MARK):
+            advice += ". If the text is right as it stands, empty its row key"
         raise self.layout.error(row, self.layout.fields[0], f"{cause}; {advice}")
 
     def report_drafts(self) -> None:

@@ -5,9 +5,11 @@ from collections import Counter
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from al4nlg.labeling.damage import ALIKE, likeness
 from al4nlg.labeling.keys import HOLDOUT, UNIFORM, text_key
 from al4nlg.labeling.pool import Pool
 from al4nlg.labeling.sheets import Annotation
+from data_prep.errors import DataError
 from data_prep.examples import Example
 from data_prep.overlap import Overlap
 from data_prep.tables.columns import merged, row_id
@@ -60,7 +62,7 @@ def state_of(pool: Pool, annotations: Iterable[Annotation], overlap: Overlap) ->
     for example in pool.examples:
         if example.content not in taken:
             left.setdefault(example.content, example)
-    unlabeled = overlap.apart(list(left.values()), _versions(tests))
+    unlabeled = overlap.apart(list(left.values()), versions_of(tests))
     return LabelingState(
         settled=settled,
         training=training,
@@ -75,7 +77,7 @@ def state_of(pool: Pool, annotations: Iterable[Annotation], overlap: Overlap) ->
 
 def apart(rows: Sequence[SettledRow], tests: Sequence[SettledRow], overlap: Overlap) -> list[SettledRow]:
     """The rows that overlap no test row, before or after a correction of either."""
-    clear = set(overlap.apart(_versions(rows), _versions(tests)))
+    clear = set(overlap.apart(versions_of(rows), versions_of(tests)))
     keys = {key for row in tests for key in row.keys}
     return [row for row in rows if row.versions <= clear and keys.isdisjoint(row.keys)]
 
@@ -91,6 +93,7 @@ def settle(annotations: Iterable[Annotation], pool_ids: Container[str]) -> list[
     uses = Counter(first.example.id for first in firsts)
     rows, disputed = [], []
     for first, group in zip(firsts, groups, strict=True):
+        _refuse_copied_keys(group)
         labeled = [annotation.example for annotation in group if annotation.example.references]
         example = merged([first.example, *labeled])
         if first.origin is None and (example.id in pool_ids or uses[example.id] > 1):
@@ -119,6 +122,22 @@ def _by_row(annotations: Iterable[Annotation]) -> list[list[Annotation]]:
     return list(rows.values())
 
 
+def _refuse_copied_keys(group: Sequence[Annotation]) -> None:
+    """Two answers under one key are of one row only if at most a small correction sets them apart."""
+    firsts: dict[str, Annotation] = {}
+    for row in group:
+        if not (row.key and row.is_answered):
+            continue
+        first = firsts.setdefault(row.key.text, row)
+        if first is row or text_key(first.example) == text_key(row.example):
+            continue
+        if not (first.keeps_id and row.keeps_id and likeness(first.example, row.example) >= ALIKE):
+            raise DataError(
+                f"{row.place}: the row key is repeated from {first.place} with another text. "
+                "Make the two texts equal if they are one row, or else empty its key and id"
+            )
+
+
 def _edited_first(annotation: Annotation) -> tuple[object, ...]:
     """The first of a row's annotations gives the text that is trained on."""
     example = annotation.example
@@ -139,5 +158,6 @@ def _settled(key: str, example: Example, group: Sequence[Annotation]) -> Settled
     )
 
 
-def _versions(rows: Iterable[SettledRow]) -> list[Example]:
+def versions_of(rows: Iterable[SettledRow]) -> list[Example]:
+    """The rows before and after any correction."""
     return [version for row in rows for version in row.versions]

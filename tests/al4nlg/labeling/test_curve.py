@@ -85,10 +85,17 @@ def test_the_interval_of_a_mean_is_the_t_interval():
     metric = make_metric("rouge_l", "cpu")
     expected = stats.ttest_1samp(metric.each(outputs, test), 0).confidence_interval()
     for name in ("rouge_l", "any other, by the jackknife"):
-        found = jackknife(name, metric, outputs, test)
+        found = jackknife(name, metric, outputs, test, range(25))
         assert (found.value, *found.interval) == pytest.approx(
             (metric.corpus(outputs, test).value, *expected)
         )
+
+
+@pytest.mark.parametrize("name", ["rouge_l", "any other, by the jackknife"])
+def test_repeating_rows_within_their_groups_does_not_narrow_the_interval(name):
+    (test, outputs), metric = rows_and_outputs(10), make_metric("rouge_l", "cpu")
+    repeated = jackknife(name, metric, outputs * 5, test * 5, [*range(10)] * 5)
+    assert repeated.interval == pytest.approx(jackknife(name, metric, outputs, test, range(10)).interval)
 
 
 @pytest.mark.slow
@@ -96,5 +103,5 @@ def test_the_interval_of_bleu_is_about_the_bootstraps():
     test, outputs = rows_and_outputs(60)
     metric, draws = make_metric("bleu", "cpu"), np.random.default_rng(1).integers(60, size=(150, 60))
     scores = [metric.corpus([outputs[r] for r in rows], [test[r] for r in rows]).value for rows in draws]
-    low, high = jackknife("bleu", metric, outputs, test).interval
+    low, high = jackknife("bleu", metric, outputs, test, range(60)).interval
     assert high - low == pytest.approx(2 * 1.96 * np.std(scores), rel=0.3)

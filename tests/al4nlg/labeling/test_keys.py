@@ -113,8 +113,27 @@ def test_the_ids_show_misplaced_keys_when_every_text_was_changed(batch, pool):
 @with_and_without_the_pool
 def test_a_key_that_was_copied_to_another_row_is_refused(batch, pool):
     fill(SHEET, cells(SHEET, "row_key")[:1] * 2, "row_key")
-    with pytest.raises(DataError, match="line 3: the row key is repeated from line 2 with another text"):
-        session(pool, SHEET)
+    with pytest.raises(
+        DataError, match=r"line 3: the (row key is repeated from 1\.csv, line 2|text belongs to)"
+    ):
+        roles(session(pool, SHEET))
+
+
+@with_and_without_the_pool
+@pytest.mark.parametrize("text", ["Order {} has not arrived", "Where is my parcel, number {}?"])
+def test_a_sheet_that_served_as_a_template_for_other_rows_is_refused(batch, pool, text):
+    other = save(Path("2.csv"), load(SHEET))
+    fill(fill(other, [f"9{n}" for n in range(5)], "id"), [text.format(f"9{n}") for n in range(5)], "input")
+    with pytest.raises(DataError, match=r"2\.csv, line \d: the row key is repeated from 1\.csv, line \d"):
+        roles(session(pool, [SHEET, fill(other, "vwxyz")]))
+    assert roles(session(pool, [SHEET, without(other, "row_key", "id", "selected_by")])) == ("ab", "cdevwxyz")
+
+
+@with_and_without_the_pool
+def test_a_second_person_may_correct_a_row_while_labeling_it(batch, pool):
+    rows = load(SHEET)
+    corrected = [cell + " yet" * (cell == batch[0].input) for cell in rows[1][:-1]]
+    assert roles(session(pool, save(SHEET, [*rows, [*corrected, "z"]]))) == ("abz", "cde")
 
 
 def test_a_whole_row_may_be_copied_for_a_second_label(batch):
@@ -192,6 +211,19 @@ def test_text_that_a_spreadsheet_changed_needs_the_pool(saved, message):
     assert [e.input for e in session(None, fill(SHEET, "a")).labeled] == ["007"]
     with pytest.raises(DataError, match=f"line 2: 'input' {message}.*--pool"):
         session(None, fill(SHEET, [saved], "input"))
+
+
+@pytest.mark.parametrize(("original", "corrected"), [("16/03/2024", "25/04/2024"), ("3+3", "7+7")])
+def test_other_digits_in_the_same_form_are_a_correction(original, corrected):
+    session([original]).select(1, output=SHEET)
+    later = session([original, "8"], fill(fill(SHEET, [corrected], "input"), "a"))
+    assert [example.input for example in later.labeled] == [corrected]
+
+
+def test_a_row_without_a_key_keeps_its_digits_where_its_id_is_another_rows():
+    pool = [{"id": n, "input": f"{n}+{n}"} for n in range(1, 9)]
+    labeled = [row | {"target": "x"} for row in pool[:2]] + [{"id": 3, "input": "7+7", "target": "14"}]
+    assert {e.references: e.input for e in session(pool, labeled).labeled}[("14",)] == "7+7"
 
 
 @with_and_without_the_pool

@@ -102,3 +102,20 @@ def test_variants_of_the_rows_of_a_test_file_are_not_trained_on(trained, caplog)
     Session(task="summarization", metric="chrf", labeled=labeled).evaluate(test)
     assert things(trained[-1]) == {"roof", "door"}
     assert "4 labeled rows overlap a test row, so they are not trained on" in caplog.text
+
+
+def test_a_later_test_set_avoids_the_text_that_a_labeled_row_had_before_its_correction():
+    sheet, two_contexts = Path("1.csv"), QUESTIONS[:6]
+    (picked,) = Session(two_contexts, task="question_generation").select(1, output=sheet)
+    fill(fill(sheet, [picked.input.replace("Ana", "Anna")], "context"), "a")
+    session = Session(two_contexts, task="question_generation", labeled=sheet)
+    with pytest.raises(StudyError, match="4 rows are wanted and 3 are left that can be held out"):
+        session.select(0, holdout=4)
+
+
+def test_test_rows_of_one_context_count_as_one(trained, caplog):
+    session = Session(QUESTIONS, task="question_generation", metric="chrf")
+    session.label({row.id: "a question" for row in session.select(2, holdout=3)})
+    assert "The 3 test rows share their texts, so an interval counts them as only 1" in caplog.text
+    with pytest.raises(StudyError, match="too few test rows to give a score an interval"):
+        session.evaluate()
