@@ -1,5 +1,6 @@
 """Fixtures that several packages' tests share. They import late, so that most tests never load torch."""
 
+import logging
 import os
 import shutil
 from pathlib import Path
@@ -19,6 +20,15 @@ def pytest_runtest_setup(item):
 def private_cache(tmp_path, monkeypatch):
     """No test reads or fills the user's cache."""
     monkeypatch.setenv("AL4NLG_CACHE", str(tmp_path / "cache"))
+
+
+@pytest.fixture(autouse=True)
+def default_logging():
+    """A command that an earlier test ran in this process has set up the loggers for a terminal."""
+    for package in ("al4nlg", "data_prep", "paper_figures", "repro"):
+        logger = logging.getLogger(package)
+        logger.handlers, logger.propagate = [], True
+        logger.setLevel(logging.NOTSET)
 
 
 @pytest.fixture(scope="session")
