@@ -83,6 +83,7 @@ class Scheduler:
         self._running: dict[Handle, Job] = {}
         self._idle: list[Handle] = []
         self._resting: list[Handle] = []
+        self._moved_from: dict[Job, Handle] = {}
         self._failures = Counter[Job]()
         self._attempts: dict[Job, Attempt] = {}
 
@@ -108,12 +109,20 @@ class Scheduler:
         for worker in [worker for worker in self._resting if worker.is_ready()]:
             self._resting.remove(worker)
             worker.close()
-        while self._waiting and (not self._running or len(self._running) < self._room_for_jobs()):
+        while not self._running or len(self._running) < self._room_for_jobs():
+            if (job := next(filter(self._may_start, self._waiting), None)) is None:
+                break
+            self._waiting.remove(job)
             worker = self._idle.pop() if self._idle else self._workers.start(self._progress.refresh)
-            self._running[worker] = job = self._waiting.popleft()
+            self._running[worker] = job
             worker.send(Worker.attempt, self._setup, job, job in self._held_elsewhere)
         while self._idle:
             self._idle.pop().close()
+
+    def _may_start(self, job: Job) -> bool:
+        """Once the GPU that failed a job has rested, a new worker would get that very GPU again."""
+        may_meet_it_again = job in self._moved_from and self._moved_from[job] not in self._resting
+        return not may_meet_it_again or bool(self._idle) or not self._running
 
     def _room_for_jobs(self) -> int:
         return self._workers.room() - len(self._resting)
@@ -156,6 +165,7 @@ class Scheduler:
         moves = may_retry and outcome is Outcome.GPU_FAILED and self._room_for_jobs() > 1
         if moves:
             self._resting.append(worker)
+            self._moved_from[job] = worker
             worker.send(_rest, REST_SECONDS)
         else:
             worker.close()

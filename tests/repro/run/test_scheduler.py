@@ -16,10 +16,11 @@ JOBS = [Job("d", "random", repetition) for repetition in range(1, 13)]  # the la
 
 @dataclass
 class Machine:
-    """Each worker takes the first free GPU. A job takes 1,000 seconds, or one if anything goes wrong."""
+    """Each worker takes the first free GPU. A job in which anything goes wrong takes one second."""
 
     gpus: int
     trouble: object = lambda gpu, job, wait: None  # an outcome or an exception
+    job_seconds: int = 1000
     now: float = 0
     taken: set = field(default_factory=set)
     workers: int = 0
@@ -49,7 +50,7 @@ class SimulatedWorker:
             _, job, wait = arguments
             machine.tries.append(SimpleNamespace(job=job, gpu=self.gpu, time=machine.now, wait=wait))
             self.trouble = machine.trouble(self.gpu, job, wait)
-            self.end = machine.now + (1 if self.trouble else 1000)
+            self.end = machine.now + (1 if self.trouble else machine.job_seconds)
         else:
             self.end = machine.now + arguments[0]
 
@@ -110,6 +111,13 @@ def test_each_finished_job_is_announced_as_it_ends(run):
 def test_a_broken_gpu_rests_for_ten_minutes_and_does_not_eat_the_grid(run):
     assert run(machine := Machine(4, broken(0))) == {}
     assert [each.time for each in machine.tries if each.gpu == 0][:3] == [0, 601, 1202]
+
+
+@pytest.mark.parametrize("job_seconds", [3600, 4 * 3600])
+def test_a_job_does_not_return_to_a_broken_gpu_while_the_others_are_busy_for_hours(run, job_seconds):
+    assert run(machine := Machine(4, broken(0), job_seconds)) == {}
+    failed = [each.job for each in machine.tries if each.gpu == 0]
+    assert len(failed) == len(set(failed))
 
 
 def test_the_last_job_too_moves_from_a_broken_gpu(run):
