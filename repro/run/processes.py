@@ -3,6 +3,7 @@
 import math
 import os
 import pickle
+import signal
 import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -16,13 +17,11 @@ from typing import Any
 
 from repro.run.worker import Worker, WorkerDiedError, for_the_launcher
 
-# `multiprocessing` would run the user's script again in each worker. Ctrl-C is left to the launcher, and the
-# launcher's search path finds the modules that its strategies come from.
+# `multiprocessing` would run the user's script again in each worker. The launcher's search path finds the
+# modules that its strategies come from.
 _START = f"""
 import sys
 sys.path[:] = sys.argv[2:]
-import signal
-signal.signal(signal.SIGINT, signal.SIG_IGN)
 from {__name__} import serve
 serve(int(sys.argv[1]))
 """
@@ -88,6 +87,7 @@ class _Subprocess:
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 env={**os.environ, **environment},
+                start_new_session=True,  # Ctrl-C is left to the launcher, which ends the worker's whole group
             )
         self._write((threads, gpu_share))
 
@@ -107,7 +107,8 @@ class _Subprocess:
         return answer
 
     def close(self) -> None:
-        self._process.kill()
+        with suppress(ProcessLookupError):
+            os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()
         self._connection.close()
 
@@ -135,7 +136,7 @@ def serve(descriptor: int) -> None:
             while True:
                 messages.put(connection.recv_bytes())
         finally:
-            os._exit(1)
+            os.killpg(os.getpid(), signal.SIGKILL)
 
     Thread(target=listen, daemon=True).start()
     worker = Worker(*pickle.loads(messages.get()))

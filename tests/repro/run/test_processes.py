@@ -214,6 +214,20 @@ def test_workers_end_with_their_launcher(bench, how, code):
     assert "0 running, 0 failed" in bench.succeeds("status")
 
 
+@pytest.mark.parametrize(("how", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+def test_so_do_the_processes_that_a_strategy_started(bench, how, code):
+    (bench.folder / "parent.py").write_text(
+        "import subprocess\ndef pick(state, n):\n    subprocess.run(['sleep', '900'], stdout=subprocess.DEVNULL)"
+    )
+    bench.write(strategies=["parent.py:pick"], repetitions=2)
+    process = bench.start("--workers", "2")
+    wait_for(lambda: len(family(process.pid)) == 5, process)
+    descendants = family(process.pid)[1:]
+    os.killpg(process.pid, how)
+    finish(process, code)
+    wait_until_ended(descendants)
+
+
 def test_a_full_disk_under_one_worker_stops_them_all(bench):
     (bench.out / "logs").mkdir(parents=True)
     (bench.out / "logs/words.random.1.log").symlink_to("/dev/full")
