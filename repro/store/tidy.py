@@ -46,6 +46,11 @@ def count(cell: str) -> int:
     return int(digits)
 
 
+def amount(cell: str) -> float:
+    """A number that is written back without decimals if it has none."""
+    return int(value) if (value := number(cell)).is_integer() else value
+
+
 def or_empty(parse: Parser) -> Parser:
     return lambda cell: parse(cell) if cell else None
 
@@ -81,7 +86,11 @@ class TidyTable:
             raise ResultsError(str(error)) from error
         rows, keys = {}, set()
         for row in table.rows:
-            cells = {column: self._parse(column, row.cells.get(x), row.place) for column, x in at.items()}
+            if any(x not in row.cells for x in at.values()):  # its last number may have been cut too
+                raise ResultsError(
+                    f"{row.place}: {len(row.cells)} cells, but the header has {len(table.header)}"
+                )
+            cells = {column: self._parse(column, row.cells[x], row.place) for column, x in at.items()}
             if (key := tuple(cells[column] for column in self.key)) in keys:
                 what = ", ".join(f"{column} {cells[column]}" for column in self.key)
                 raise ResultsError(f"{row.place}: a second row for {what}")
@@ -106,7 +115,7 @@ SCORES = TidyTable(
     "scores.csv",
     (*JOB, "round", "metric"),
     {**JOB, "round": count, "labeled": count, "metric": name, "score": number},
-    {"labeled_words": or_empty(count)},
+    {"labeled_words": or_empty(amount)},
 )
 SELECTIONS = TidyTable(
     "selections.csv", (*JOB, "round", "rank"), {**JOB, "round": count, "rank": count, "id": name}

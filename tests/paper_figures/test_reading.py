@@ -58,7 +58,8 @@ def test_files_as_people_save_them_give_the_same_rows(tmp_path, content):
             for bad in ("nan", "-inf", "", '"1,5"')
         ),
         (CLEAN.replace("2e1", "1,5"), "line 3: 8 cells"),
-        (CLEAN + "NA,007,0,2", "line 4: labeled must be a whole number"),
+        (CLEAN + "NA,007,0,2", "line 4: 4 cells"),
+        (HEADER.replace("\n", ",labeled_words\n") + "NA,007,0,0,0,chrf,2", "line 2: 7 cells"),
         (CLEAN.replace(",1,20", ",1.5,20"), "line 3: round must be a whole number"),
         (CLEAN.replace("007", ""), "line 2: strategy must be a name"),
         (CLEAN + "\nNA,007,0,1,20,chrf,3\n", "line 5: a second row for dataset NA, strategy 007"),
@@ -77,10 +78,10 @@ def test_the_words_written_are_read_where_they_are_counted(tmp_path, delimiter):
     content = (
         "\ufeff"
         + HEADER.replace("\n", ",Labeled_Words\r\n")
-        + "a,b,1,0,0,chrf,1,\r\na,b,1,1,20,chrf,2,310\r\n"
+        + "a,b,1,0,0,chrf,1,\r\na,b,1,1,20,chrf,2,310.5\r\n"
     )
     words = read_scores(saved(tmp_path, content.replace(",", delimiter)))["labeled_words"]
-    assert words.fillna(-1).tolist() == [-1, 310]
+    assert words.fillna(-1).tolist() == [-1, 310.5]
 
 
 def test_a_folder_without_scores_says_so(tmp_path):
