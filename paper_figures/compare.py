@@ -22,8 +22,9 @@ from paper_figures.stats.curves import learning_curves
 from paper_figures.stats.outcomes import tabulate, verdict_cells
 from repro.errors import ResultsError
 from repro.settings import Binds, keys_marked
-from repro.store.identity import METRIC_CODE, SPLITTING, TEST_DATA, Fact, facts
+from repro.store.identity import METRIC_CODE, SPLITTING, Fact, facts
 from repro.store.provenance import RecordedStudy
+from repro.store.records import TEST_DATA
 
 FINAL = {"repetitions": "final_repetitions", "mean": "score", "low": "score_low", "high": "score_high"}
 

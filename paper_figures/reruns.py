@@ -65,6 +65,11 @@ class Comparison:
 def require_same_experiment(rerun: Path, record: Path, datasets: Collection[str]) -> None:
     then, now = read_study(Layout(record)), read_study(Layout(rerun))
     if found := differences(then, now, datasets):
+        pythons = {each.libraries.get("python", "").rpartition(".")[0] for each in (then, now)}
+        if len(pythons) > 1 and any("code" in difference for difference in found):
+            found.append(
+                "the hash of the same code can differ between versions of Python, so use the record's"
+            )
         raise StudyError(f"{rerun} is not the same experiment as {record}: {'; '.join(found)}")
     for folder, study, other in ((record, then, now), (rerun, now, then)):
         for label in other.strategy_code:

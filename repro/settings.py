@@ -27,8 +27,8 @@ class Binds(Enum):
     SELECTION = auto()  # every record in which a strategy has picked
     TRAINING = auto()  # every record of a fine-tuned model
     ANALYSIS = auto()  # the records of first batches
-    ITS_STRATEGIES = auto()  # the records of the strategies that it concerns
-    ITS_DATASETS = auto()  # the records of the datasets that it concerns
+    ITS_STRATEGIES = auto()  # the records of the strategies that `REGISTRY` says use it
+    ITS_DATASETS = auto()  # what it makes of a dataset, whose entry in `study.json` says so
 
 
 class StudySettings(BaseModel):

@@ -17,7 +17,7 @@ from repro.metrics import make_metric
 from repro.metrics.metric import Metric, OwnMetric
 from repro.metrics.words import ENGLISH, count_words
 from repro.models.engines import LearnerCache
-from repro.store.identity import JobFacts
+from repro.store.identity import RecordFacts
 from repro.store.records import FirstBatchRecord, RoundRecord, picks_digest, write_record
 from repro.store.setup import Setup
 from repro.store.shared import SharedLearner, SharedWork
@@ -102,9 +102,10 @@ def _begin(setup: Setup, job: Job, cache: WorkerCache) -> "_Trajectory":
     study, variant = setup.study, setup.study.variant(job.strategy)
     data = cache.data(setup.layout.data(job.dataset))
     experiment = make_experiment(setup, job.dataset, job.repetition, data.train, data.test, cache.learners)
-    facts, zero_shot = JobFacts(setup.describe(), job), setup.store.zero_shot(job.dataset)
+    facts = RecordFacts(setup.describe(), job.dataset, job.strategy)
+    zero_shot = setup.store.zero_shot(job.dataset)
     # The stored facts are the same ones, and in the form that has named the folder's shared work so far.
-    settings = zero_shot.settings if zero_shot else facts.of_round(0)
+    settings = zero_shot.settings if zero_shot else facts.of_rounds[0]
     if study.warm_start:
         settings = settings | study.model_dump(include=set(TRAINING_KEYS))
     shared = SharedWork(setup.layout.shared(job.dataset), settings)
@@ -120,7 +121,7 @@ def _begin(setup: Setup, job: Job, cache: WorkerCache) -> "_Trajectory":
 class _Trajectory:
     setup: Setup
     job: Job
-    facts: JobFacts
+    facts: RecordFacts
     data: DatasetRecord
     experiment: Experiment
     strategy: Strategy
@@ -142,7 +143,7 @@ class _Trajectory:
         size = study.analysis_size(self.data.train)
         batch = analyze_first_batch(experiment, self.strategy, size, study.outlier_neighbors, scores, labeled)
         record = FirstBatchRecord(
-            settings=self.facts.of_first_batch(),
+            settings=self.facts.of_first_batch,
             seconds={"analysis": perf_counter() - started},
             **asdict(batch),
         )
@@ -165,7 +166,7 @@ class _Trajectory:
         labeled = experiment.positions([picked for each in earlier for picked in each.picks] + finished.picks)
         targets = [experiment.pool[position].references[0] for position in labeled]
         record = RoundRecord(
-            settings=self.facts.of_round(finished.number),
+            settings=self.facts.of_rounds[finished.number],
             round=finished.number,
             labeled=len(labeled),
             labeled_words=sum(count_words(target, experiment.settings.splitting) for target in targets),

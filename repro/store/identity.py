@@ -7,20 +7,19 @@ that made it, and those of a whole folder follow from its `study.json`.
 import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from data_prep.prepared import TEST, TRAIN
 from repro.errors import SettingsError
 from repro.jobs import Job
 from repro.metrics.words import ENGLISH
 from repro.settings import Binds, StudySettings, default_of, keys_marked
 from repro.store.layout import Layout
 from repro.store.provenance import RecordedDataset, RecordedStudy
-from repro.store.records import Record, read_record
+from repro.store.records import DATA_FACTS, TEST_DATA, Record, read_record
 from repro.strategies import settings_of
 
-TEST_DATA, TRAINING_DATA = "test data", "training data"
 METRIC_CODE, SPLITTING = "the metric's code", "the word splitting"
 
 # What a record that lacks one of these was made with. If it lacks a key of the study, that had its default.
@@ -63,7 +62,7 @@ def facts(
     keys += keys_marked(Binds.SELECTION) if labels else []
     keys += keys_marked(Binds.TRAINING) if rounds else []
     keys += keys_marked(Binds.ANALYSIS) if analysis else []
-    keys += [key for each in variants for key in sorted(settings_of(each.name) - each.parameters.keys())]
+    keys += {key for each in variants for key in settings_of(each.name) - each.parameters.keys()}
     values = settings.model_dump(mode="json", include=set(keys)) | {"revision": study.revision}
     if (study.revision or "").startswith("sha256:"):
         values["model"] = "a local folder"  # it is known by its content, so it may move
@@ -92,7 +91,7 @@ def _of_dataset(dataset: RecordedDataset) -> dict[str, Any]:
     if dataset.metric == "g_score" and (key := dataset.formality_classifier.get("key")):
         own["the classifier made from formality_model"] = f"formality-{key}"
     if dataset.record:
-        own |= {TEST_DATA: dataset.record.sha256[TEST], TRAINING_DATA: dataset.record.sha256[TRAIN]}
+        own |= {key: dataset.record.sha256.get(file) for file, key in DATA_FACTS.items()}
     return own
 
 
@@ -105,31 +104,37 @@ def _of_strategy(study: RecordedStudy, label: str) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class JobFacts:
-    """What each of a job's records stores. It is of one dataset and strategy, so no fact says whose it is."""
+class RecordFacts:
+    """What the records of one strategy on one dataset store. There, no fact needs to say whose it is."""
 
     study: RecordedStudy
-    job: Job
+    dataset: str
+    label: str
 
-    def of_round(self, number: int) -> dict[str, Any]:
-        return self._facts([self.job.strategy] if number else [], number, analysis=False)
+    @cached_property
+    def of_rounds(self) -> list[dict[str, Any]]:
+        """From the zero-shot round on."""
+        numbers = range(len(self.study.settings.schedule) + 1)
+        return [self._facts([self.label] if number else [], number, analysis=False) for number in numbers]
 
+    @cached_property
     def of_first_batch(self) -> dict[str, Any]:
-        return self._facts([self.job.strategy], self.study.settings.warm_start, analysis=True)
+        return self._facts([self.label], self.study.settings.warm_start, analysis=True)
 
-    def check(self, layout: Layout) -> None:
-        """Refuse any record that was made with other facts."""
-        job, settings, strategy = self.job, self.study.settings, layout.trajectory(self.job).parent
-        _check(layout.zero_shot(job.dataset), self.of_round(0), layout.records(job.dataset))
-        for number in range(1, len(settings.schedule) + 1):
-            if (path := layout.round(job, number)).exists():
-                _check(path, self.of_round(number), strategy / "*" / path.name if number > 1 else strategy)
-        if settings.analysis_batch:
+    def check(self, layout: Layout, repetition: int) -> None:
+        """Refuse any record of this repetition that was made with other facts."""
+        job = Job(self.dataset, self.label, repetition)
+        strategy = layout.trajectory(job).parent
+        _check(layout.zero_shot(self.dataset), self.of_rounds[0], layout.records(self.dataset))
+        for number, expected in enumerate(self.of_rounds[1:], 1):
+            path = layout.round(job, number)
+            _check(path, expected, strategy / "*" / path.name if number > 1 else strategy)
+        if self.study.settings.analysis_batch:
             path = layout.first_batch(job)
-            _check(path, self.of_first_batch(), strategy / "*" / path.name)
+            _check(path, self.of_first_batch, strategy / "*" / path.name)
 
     def _facts(self, labels: Sequence[str], rounds: int, *, analysis: bool) -> dict[str, Any]:
-        datasets = [dataset for dataset in self.study.datasets if dataset.name == self.job.dataset]
+        datasets = [dataset for dataset in self.study.datasets if dataset.name == self.dataset]
         found = facts(self.study, datasets, labels, rounds, analysis=analysis)
         return {fact.key: value for fact, value in found.items()}
 
@@ -164,11 +169,15 @@ def differences(record: RecordedStudy, rerun: RecordedStudy, datasets: Collectio
         facts(each, [d for d in each.datasets if d.name in datasets], labels, rounds, analysis=analysis)
         for each in studies
     )
-    return [
+    found = [
         f"{fact} is {_show(now[fact])}, and {_show(value)} in the record"
         for fact, value in then.items()
         if now.get(fact, value) != value and fact.key not in keys_marked(Binds.ROUNDING)
     ]
+    for name in datasets:
+        if not all(Fact(key, name) in each for key in (TEST_DATA, SPLITTING) for each in (then, now)):
+            found.append(f"{name}'s data had been deleted when tables were written: `al4nlg run` restores it")
+    return found
 
 
 def _show(value: object) -> str:

@@ -17,12 +17,15 @@ from data_prep.atomic import write_text
 from data_prep.prepared import TEST, TRAIN
 from repro.errors import StudyError
 from repro.jobs import Job
+from repro.metrics.metric import Score
 from repro.store.layout import Layout
 from repro.study import Study
 
 log = logging.getLogger(__name__)
 
 FORMAT = 1
+TEST_DATA = "test data"
+DATA_FACTS = {TEST: TEST_DATA, TRAIN: "training data"}  # what a record calls the hash of each prepared file
 
 
 class Record(BaseModel):
@@ -92,16 +95,20 @@ def read_outputs(path: Path) -> dict[str, str]:
         raise StudyError(f"{path} is damaged: delete it, and run the study to compute it again") from error
 
 
-def read_notes(layout: Layout, dataset: str) -> dict[str, Any] | None:
-    """What preparing a dataset found out, such as the text that was lost and the copy baseline.
+class Notes(BaseModel):
+    """What preparing a dataset found out."""
 
-    None if the file is missing or damaged. Each run of the dataset writes it again.
-    """
+    text: dict[str, int] = {}  # how many examples were shortened, and the like
+    formality_classifier: dict[str, Any] = {}
+    baselines: dict[str, Score] = {}
+
+
+def read_notes(layout: Layout, dataset: str) -> Notes | None:
+    """None if the file is missing or damaged. Each run of the dataset writes it again."""
     try:
-        notes = json.loads(layout.notes(dataset).read_bytes())
+        return Notes.model_validate(json.loads(layout.notes(dataset).read_bytes()))
     except (FileNotFoundError, ValueError):
         return None
-    return notes if isinstance(notes, dict) else None
 
 
 def write_notes(layout: Layout, dataset: str, notes: dict[str, Any]) -> None:
@@ -166,7 +173,7 @@ class Store:
         record = next(filter(None, (read_record(path, Record) for path in self._paths(dataset))), None)
         if record is None:
             return None
-        return {TRAIN: record.settings["training data"], TEST: record.settings["test data"]}
+        return {file: record.settings[key] for file, key in DATA_FACTS.items()}
 
     def _paths(self, dataset: str) -> Iterable[Path]:
         return self.layout.records(dataset).rglob("[!.]*.jsonl")

@@ -1,21 +1,22 @@
 """A study with its device, precision and model revision filled in, in its output folder."""
 
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 
 from data_prep.examples import read_examples
 from data_prep.hashing import sha256_of
 from data_prep.prepared import TEST, read_dataset_record
 from data_prep.spec import DatasetSpec
-from repro.jobs import Job, plan
+from repro.jobs import Job
 from repro.metrics import check_metric, metric_source
 from repro.metrics.words import choose_splitting, splitting_of
 from repro.models.checkpoints import Checkpoint
 from repro.models.learner import EngineName, Precision
-from repro.store.identity import JobFacts
+from repro.store.identity import RecordFacts
 from repro.store.layout import Layout
 from repro.store.provenance import RecordedDataset, RecordedSettings, RecordedStudy
-from repro.store.records import Store, read_notes
+from repro.store.records import Notes, Store, read_notes
 from repro.study import Study
 
 _OVERRIDES = {"prompt", "metric", "max_new_tokens", "max_pairs", "language", "clean_up_spaces"}
@@ -88,20 +89,21 @@ class Setup:
     def check_records(self) -> None:
         """Raise an error that names the setting if any record of this study was made with another value."""
         study = self.describe()
-        for job in plan(self.study):
-            JobFacts(study, job).check(self.layout)
+        for spec, label in product(self.study.datasets, self.study.strategies):
+            expected = RecordFacts(study, spec.name, label)
+            for repetition in range(1, self.study.repetitions + 1):
+                expected.check(self.layout, repetition)
 
     def check_job(self, job: Job) -> None:
-        JobFacts(self.describe(), job).check(self.layout)
+        RecordFacts(self.describe(), job.dataset, job.strategy).check(self.layout, job.repetition)
 
     def _describe_dataset(self, spec: DatasetSpec) -> RecordedDataset:
         task, record = spec.resolved_task, read_dataset_record(self.layout.data(spec.name))
-        notes = read_notes(self.layout, spec.name) or {}
-        notes.pop("baselines", None)  # those have their own table
+        notes = read_notes(self.layout, spec.name) or Notes()
         if spec.name in self.classifiers:  # the notes may still be those of an earlier run
             from repro.models.formality import read_classifier_record
 
-            notes["formality_classifier"] = read_classifier_record(self.classifiers[spec.name])
+            notes.formality_classifier = read_classifier_record(self.classifiers[spec.name])
         return RecordedDataset(
             name=spec.name,
             title=spec.title,
@@ -116,5 +118,5 @@ class Setup:
             analysis_batch=self.study.analysis_size(record.train if record else self.study.pool_size),
             overrides=list(spec.model_dump(include=_OVERRIDES, exclude_defaults=True)),
             record=record,
-            **notes,
+            **notes.model_dump(exclude={"baselines"}, exclude_unset=True),
         )

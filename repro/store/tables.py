@@ -12,7 +12,7 @@ from repro.metrics.words import count_words
 from repro.store.checksums import discard_figures, forget_data_except, pin_files
 from repro.store.layout import Layout
 from repro.store.provenance import RecordedStudy
-from repro.store.records import RoundRecord, read_notes
+from repro.store.records import Notes, RoundRecord, read_notes
 from repro.store.samples import samples_json
 from repro.store.setup import Setup
 from repro.store.shared import look_up
@@ -62,8 +62,8 @@ def _tables(setup: Setup) -> dict[Path, str]:
             if batch := store.first_batch(job):
                 batches.append(asdict(job) | batch.model_dump())
         if zero_shot:  # otherwise the notes may stem from other settings, since no record has checked them
-            for name, score in (read_notes(layout, dataset) or {}).get("baselines", {}).items():
-                baselines.append({"dataset": dataset, "baseline": name} | score_cells(metric, Score(**score)))
+            for name, score in (read_notes(layout, dataset) or Notes()).baselines.items():
+                baselines.append({"dataset": dataset, "baseline": name} | score_cells(metric, score))
     tables = (
         (SCORES, rounds),
         (ROUNDS, rounds),

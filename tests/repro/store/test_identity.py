@@ -194,3 +194,14 @@ def test_an_older_study_json_is_compared_on_what_it_holds(record, tmp_path):
     assert (
         "num_beams is 1, and 4 in the record" in al4nlg("verify", record, "--against", path.parents[1]).output
     )
+
+
+@pytest.mark.parametrize("swapped", [False, True])
+def test_data_that_was_deleted_does_not_pass_for_the_same(record, changed, swapped):
+    changed.write([{"columns": {"input": "target", "target": "input"}}, {"name": "more"}], **BASE)
+    changed.succeeds("run", "--dataset", "words")
+    shutil.rmtree(changed.out / "data/words")
+    changed.succeeds("run", "--dataset", "more", "--strategy", "idds")
+    rerun, against = (record, changed.out) if swapped else (changed.out, record)
+    result = al4nlg("verify", rerun, "--against", against, "--optional", "data")
+    assert (result.exit_code, "words's data had been deleted" in result.output) == (1, True), result.output

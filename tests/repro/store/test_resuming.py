@@ -82,7 +82,7 @@ def test_outputs_that_a_crash_filled_with_zeros_are_computed_again(finished, und
     assert finished.results() == undisturbed.results()
 
 
-@pytest.mark.parametrize("content", [b"", bytes(40), b"[]"])
+@pytest.mark.parametrize("content", [b"", bytes(40), b"[]", b'{"text": null}'])
 def test_damaged_notes_are_named_and_made_again(finished, content):
     path = finished.out / "records/words/notes.json"
     whole = path.read_bytes()
