@@ -217,7 +217,7 @@ def test_workers_end_with_their_launcher(bench, how, code):
 @pytest.mark.parametrize(("how", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
 def test_so_do_the_processes_that_a_strategy_started(bench, how, code):
     (bench.folder / "parent.py").write_text(
-        "import subprocess\ndef pick(state, n):\n    subprocess.run(['sleep', '900'], stdout=subprocess.DEVNULL)"
+        "import subprocess\ndef pick(state, n):\n    subprocess.run(['sleep', '900'])"
     )
     bench.write(strategies=["parent.py:pick"], repetitions=2)
     process = bench.start("--workers", "2")

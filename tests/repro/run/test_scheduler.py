@@ -115,7 +115,8 @@ def test_a_broken_gpu_rests_for_ten_minutes_and_does_not_eat_the_grid(run):
 
 @pytest.mark.parametrize("job_seconds", [3600, 4 * 3600])
 def test_a_job_does_not_return_to_a_broken_gpu_while_the_others_are_busy_for_hours(run, job_seconds):
-    assert run(machine := Machine(4, broken(0), job_seconds)) == {}
+    machine = Machine(4, broken(0), job_seconds)
+    assert run(machine) == {}
     failed = [each.job for each in machine.tries if each.gpu == 0]
     assert len(failed) == len(set(failed))
 
