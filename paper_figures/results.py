@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from paper_figures.names import RANDOM, TASK_TITLES, UNKNOWN_TASK, counted, task_title
 from repro.errors import ResultsError
+from repro.models.checkpoints import LOCAL
 from repro.settings import StudySettings
 from repro.store import tidy
 from repro.store.layout import Layout
@@ -90,7 +91,7 @@ class Results:
         if self.study is None:
             return f"Study and model unknown (no study.json); {repetitions}."
         settings = self.study.settings
-        revision = (self.study.revision or "").removeprefix("sha256:")
+        revision = (self.study.revision or "").removeprefix(LOCAL)
         model = f"{settings.model} (revision {revision[:8]})" if revision else settings.model
         rounds = counted(len(settings.schedule), "round")
         return (

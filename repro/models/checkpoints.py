@@ -22,6 +22,7 @@ PINNED_REVISIONS = {
     "FacebookAI/roberta-base": "e2da8e2f811d1448a5b465c236feacd80ffbac7b",
     "microsoft/deberta-v3-base": "8ccc9b6f36199bec6961081d44eb72fb3f7353f3",
 }
+LOCAL = "sha256:"  # how the revision of a local folder begins
 BERTSCORE_MODEL = "FacebookAI/roberta-large"
 _SMALL_FILES = ("*.json", "*.txt", "*.model", "*.spm", "*.jinja")
 _WEIGHT_FORMATS = ("model*.safetensors", "pytorch_model*.bin")  # in order of preference
@@ -32,10 +33,6 @@ class Checkpoint:
     name: str  # as the user wrote it
     revision: str  # the Hub commit, or a hash of a local folder's files
     folder: Path
-
-    @property
-    def is_local(self) -> bool:
-        return self.revision.startswith("sha256:")
 
     @property
     def config(self) -> dict[str, Any]:
@@ -146,4 +143,4 @@ def _is_complete(folder: Path) -> bool:
 
 def _digest(folder: Path) -> str:
     paths = sorted(path for pattern in _SMALL_FILES + _WEIGHT_FORMATS for path in folder.glob(pattern))
-    return f"sha256:{text_sha256(''.join(map(sha256_of, paths)))}"
+    return f"{LOCAL}{text_sha256(''.join(map(sha256_of, paths)))}"

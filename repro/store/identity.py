@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from repro.errors import SettingsError
 from repro.jobs import Job
 from repro.metrics.words import ENGLISH
+from repro.models.checkpoints import LOCAL
 from repro.settings import Binds, StudySettings, default_of, keys_marked
 from repro.store.layout import Layout
 from repro.store.provenance import RecordedDataset, RecordedStudy
@@ -64,7 +65,7 @@ def facts(
     keys += keys_marked(Binds.ANALYSIS) if analysis else []
     keys += {key for each in variants for key in settings_of(each.name) - each.parameters.keys()}
     values = settings.model_dump(mode="json", include=set(keys)) | {"revision": study.revision}
-    if (study.revision or "").startswith("sha256:"):
+    if (study.revision or "").startswith(LOCAL):
         values["model"] = "a local folder"  # it is known by its content, so it may move
     if rounds:  # a round knows the schedule only up to itself, so rounds can be added later
         values["schedule"] = list(settings.schedule[:rounds])

@@ -60,7 +60,7 @@ class TidyTable:
     file: str
     key: tuple[str, ...]  # no two rows agree in all of these
     columns: Mapping[str, Parser]
-    optional: Mapping[str, Parser] = field(default_factory=dict)  # which older or hand-made tables lack
+    optional: Mapping[str, Parser] = field(default_factory=dict)  # which older or users' own tables lack
 
     def path(self, layout: Layout) -> Path:
         return layout.results / self.file
