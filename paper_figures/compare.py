@@ -12,7 +12,7 @@ import pandas as pd
 
 from paper_figures.draw import write_all
 from paper_figures.findings import points
-from paper_figures.markup import Column, Table, latex, markdown, to_csv
+from paper_figures.markup import Column, PrintedTable, latex, markdown, to_csv
 from paper_figures.names import NOT_RUN, metric_title, strategy_title
 from paper_figures.plots.curves import plot_studies
 from paper_figures.plots.style import house_style, render
@@ -134,7 +134,7 @@ def _numbers(studies: Studies, curves: pd.DataFrame) -> pd.DataFrame:
     return numbers.sort_values("dataset", key=lambda names: names.map(order.index), kind="stable")
 
 
-def _table(studies: Studies, numbers: pd.DataFrame) -> Table:
+def _table(studies: Studies, numbers: pd.DataFrame) -> PrintedTable:
     titles = {dataset.name: dataset.title for each in studies.results.values() for dataset in each.datasets}
     rows = [
         [
@@ -153,6 +153,6 @@ def _table(studies: Studies, numbers: pd.DataFrame) -> Table:
     columns += [Column(title, 0.1, True) for title in ("Labels", "Final score", "Gain over random")]
     columns += [Column("Interval", 0.14, True), Column("Outcome", 0.13)]
     subject = "Each strategy's final score, and its mean gain over random selection in the same study."
-    return Table(
+    return PrintedTable(
         "Comparison", " ".join(f"{subject} {studies.stamp} {studies.shortfall}".split()), columns, rows
     )

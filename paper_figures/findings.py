@@ -7,7 +7,7 @@ import pandas as pd
 
 from paper_figures.claims import judge_claims
 from paper_figures.claims.verdicts import Evidence
-from paper_figures.markup import Column, Table
+from paper_figures.markup import Column, PrintedTable
 from paper_figures.names import metric_title, strategy_title
 from paper_figures.results import Results
 from paper_figures.stats import costs as cost_statistics
@@ -15,7 +15,7 @@ from paper_figures.stats.baselines import training
 from paper_figures.stats.chance import false_alarms
 
 
-def claims(results: Results) -> tuple[Table, pd.DataFrame]:
+def claims(results: Results) -> tuple[PrintedTable, pd.DataFrame]:
     """The CSV has a row for each piece of evidence."""
     rows, numbers = [], []
     for number, (claim, finding) in enumerate(judge_claims(results), 1):
@@ -23,12 +23,14 @@ def claims(results: Results) -> tuple[Table, pd.DataFrame]:
         evidence = [asdict(row) for row in finding.evidence] or [{}]
         numbers += [{"claim": number, "verdict": finding.verdict, **row} for row in evidence]
     titles, shares = ("", "Claim", "Rule", "Verdict", "Why"), (0.03, 0.26, 0.32, 0.12, 0.27)
-    table = Table("Claims", results.caption("A verdict on each claim."), [*map(Column, titles, shares)], rows)
+    table = PrintedTable(
+        "Claims", results.caption("A verdict on each claim."), [*map(Column, titles, shares)], rows
+    )
     columns = ["claim", "verdict", *(field.name for field in fields(Evidence))]
     return table, pd.DataFrame(numbers, columns=columns, dtype=object)
 
 
-def baselines(results: Results) -> tuple[Table, pd.DataFrame]:
+def baselines(results: Results) -> tuple[PrintedTable, pd.DataFrame]:
     rows, numbers = [], []
     for dataset, each in training(results):
         scores = asdict(each.score)
@@ -48,10 +50,10 @@ def baselines(results: Results) -> tuple[Table, pd.DataFrame]:
         *(Column(name, 0.15, True) for name in measures),
     ]
     subject = "What training gains, beside the score of copying the input."
-    return Table("Baselines", results.caption(subject), columns, rows), pd.DataFrame(numbers)
+    return PrintedTable("Baselines", results.caption(subject), columns, rows), pd.DataFrame(numbers)
 
 
-def costs(results: Results) -> tuple[Table, pd.DataFrame]:
+def costs(results: Results) -> tuple[PrintedTable, pd.DataFrame]:
     numbers = cost_statistics.costs(results)
     titles = {dataset.name: dataset.title for dataset in results.datasets}
     rows = [
@@ -70,10 +72,10 @@ def costs(results: Results) -> tuple[Table, pd.DataFrame]:
     columns = [Column("Dataset", 0.16), Column("Strategy", 0.16), Column("Repetitions", 0.12, True)]
     columns += [Column(measure, 0.14, True) for measure in measures]
     subject = "The labels that each strategy needs, and the time that it takes to choose them."
-    return Table("Costs", results.caption(subject), columns, rows), numbers
+    return PrintedTable("Costs", results.caption(subject), columns, rows), numbers
 
 
-def chance(results: Results) -> tuple[Table, pd.DataFrame]:
+def chance(results: Results) -> tuple[PrintedTable, pd.DataFrame]:
     numbers = false_alarms(results)
     titles = {dataset.name: dataset.title for dataset in results.datasets}
     rows = [
@@ -90,7 +92,7 @@ def chance(results: Results) -> tuple[Table, pd.DataFrame]:
     measures = ("Swaps", "False alarms, paper's test", "False alarms, interval")
     columns += [Column(measure, 0.13, True) for measure in measures]
     subject = "How often each test, at a level of 5%, calls two random strategies different."
-    return Table("Chance", results.caption(subject), columns, rows), numbers
+    return PrintedTable("Chance", results.caption(subject), columns, rows), numbers
 
 
 def points(score: float) -> str:

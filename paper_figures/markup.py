@@ -37,14 +37,14 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Table:
+class PrintedTable:
     name: str  # such as "Table 1"; LaTeX numbers tables itself
     caption: str  # one line
     columns: Sequence[Column]
     rows: Sequence[Sequence[str]]
 
 
-def markdown(table: Table) -> str:
+def markdown(table: PrintedTable) -> str:
     def row(cells: Sequence[str]) -> str:
         return f"| {' | '.join(map(_markdown_text, cells))} |"
 
@@ -58,7 +58,7 @@ def markdown(table: Table) -> str:
     return "\n".join(lines) + "\n"
 
 
-def latex(table: Table) -> str:
+def latex(table: PrintedTable) -> str:
     def row(cells: Sequence[str]) -> str:
         return " & ".join(map(_latex_text, cells)) + r" \\"
 

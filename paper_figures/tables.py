@@ -3,7 +3,7 @@
 import pandas as pd
 
 from data_prep.prepared import DatasetRecord, SourceRecord
-from paper_figures.markup import Column, Table
+from paper_figures.markup import Column, PrintedTable
 from paper_figures.names import NOT_RUN, metric_title, task_title
 from paper_figures.results import Results
 from paper_figures.stats.curves import progress
@@ -18,15 +18,15 @@ RECORD_COLUMNS = (
 NOT_PREPARED = "not prepared"
 
 
-def datasets_and_metrics(results: Results) -> tuple[Table, pd.DataFrame]:
+def datasets_and_metrics(results: Results) -> tuple[PrintedTable, pd.DataFrame]:
     return _by_task(results, "Table 1", "Datasets and evaluation metrics.", "metric", (0.25, 0.5, 0.15))
 
 
-def prompts(results: Results) -> tuple[Table, pd.DataFrame]:
+def prompts(results: Results) -> tuple[PrintedTable, pd.DataFrame]:
     return _by_task(results, "Table 2", "Prompts.", "prompt", (0.2, 0.25, 0.55))
 
 
-def preparation(results: Results) -> tuple[Table, pd.DataFrame]:
+def preparation(results: Results) -> tuple[PrintedTable, pd.DataFrame]:
     columns = [
         Column("Dataset", 0.12),
         Column("Source and SHA-256", 0.21),
@@ -45,13 +45,15 @@ def preparation(results: Results) -> tuple[Table, pd.DataFrame]:
         else:
             rows.append([entry.title, *_record_cells(entry.record, entry.stand_in)])
             numbers.append({"dataset": entry.name, **_record_values(entry.record), "status": "prepared"})
-    table = Table("Table 1, continued", results.caption("How each dataset was prepared."), columns, rows)
+    table = PrintedTable(
+        "Table 1, continued", results.caption("How each dataset was prepared."), columns, rows
+    )
     return table, pd.DataFrame(numbers, columns=RECORD_COLUMNS.split(), dtype=object)
 
 
 def _by_task(
     results: Results, name: str, caption: str, field: str, shares: tuple[float, float, float]
-) -> tuple[Table, pd.DataFrame]:
+) -> tuple[PrintedTable, pd.DataFrame]:
     """Datasets that share a task and a value of `field` share a row in print."""
     done = results.scores.loc[results.scores["round"] > 0, "dataset"].value_counts()
     rounds = {dataset.name: dataset.rounds for dataset in results.datasets}
@@ -67,7 +69,7 @@ def _by_task(
     columns = list(map(Column, ("Task", "Datasets", field.capitalize()), shares))
     rows = [(task, ", ".join(titles), value) for (task, value), titles in groups.items()]
     frame = pd.DataFrame(numbers, columns=["task", "dataset", "title", field, "status"])
-    return Table(name, results.caption(caption), columns, rows), frame
+    return PrintedTable(name, results.caption(caption), columns, rows), frame
 
 
 def _entries(results: Results) -> list[RecordedDataset]:

@@ -11,7 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from paper_figures.claims import judge_claims
 from paper_figures.claims.beating_random import PAPER_FOUR
 from paper_figures.claims.verdicts import Finding
-from paper_figures.markup import Table
+from paper_figures.markup import PrintedTable
 from paper_figures.names import metric_title, strategy_title
 from paper_figures.report.answer import answer
 from paper_figures.report.cautions import cautions
@@ -38,7 +38,7 @@ class Contents:
     """What has been drawn, by name."""
 
     pictures: dict[str, bytes] = field(default_factory=dict)  # PNG
-    tables: dict[str, Table] = field(default_factory=dict)
+    tables: dict[str, PrintedTable] = field(default_factory=dict)
     missing: dict[str, str] = field(default_factory=dict)  # and why
 
 

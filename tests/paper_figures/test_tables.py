@@ -1,7 +1,7 @@
 import pytest
 
 from paper_figures.draw import draw
-from paper_figures.markup import Column, Table, latex, markdown
+from paper_figures.markup import Column, PrintedTable, latex, markdown
 from tests.support.made_up import AWKWARD, NINE, RECORD, make, read_csv
 
 
@@ -57,7 +57,7 @@ def test_every_table_says_what_it_shows(figures, stem, suffix):
 
 
 def test_names_stay_text():
-    table = Table("Table 1", "5%", [Column("Name", 1)], [[AWKWARD + "\n--`"]])
+    table = PrintedTable("Table 1", "5%", [Column("Name", 1)], [[AWKWARD + "\n--`"]])
     assert markdown(table).splitlines()[-1] == (
         r"| \$x^2\$ \& 50%\_of \<b\>#1\</b\> {a\|b} \\input \~\[\*\]<br>--\` |"
     )
