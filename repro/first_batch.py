@@ -28,7 +28,7 @@ def analyze_first_batch(
     size: int,
     neighbors: int,
     pool_scores: Floats,
-    labeled: Sequence[int] = (),
+    labeled: Sequence[int],
 ) -> FirstBatch:
     """`pool_scores` are the `unlabeled_scores`. The seed is that of the strategy's first round."""
     experiment.fit(labeled, experiment.warm_start)
@@ -52,7 +52,7 @@ def warm_start_labels(experiment: Experiment, schedule: Sequence[int]) -> list[i
     return labeled
 
 
-def unlabeled_scores(experiment: Experiment, labeled: Sequence[int] = ()) -> Floats:
+def unlabeled_scores(experiment: Experiment, labeled: Sequence[int]) -> Floats:
     """Each unlabeled example's score under the model that the strategy first picks with."""
     experiment.fit(labeled, experiment.warm_start)
     state = experiment.state(labeled, experiment.warm_start + 1)

@@ -54,7 +54,7 @@ def spot_check(
     part: Part,
     raw: Path | None,
     device: str | None,
-    threads: int | None = None,
+    threads: int | None,
 ) -> None:
     """Fine-tune one recorded round again from its recorded picks, and compare the score.
 

@@ -48,10 +48,10 @@ class Fact(NamedTuple):
 def facts(
     study: RecordedStudy,
     datasets: Sequence[RecordedDataset],
-    labels: Sequence[str] = (),
-    rounds: int = 0,
+    labels: Sequence[str],
+    rounds: int,
     *,
-    analysis: bool = False,
+    analysis: bool,
 ) -> dict[Fact, Any]:
     """All that these strategies' first `rounds` depend on, and with `analysis` their first batches.
 

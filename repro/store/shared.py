@@ -72,7 +72,7 @@ class SharedLearner(DeferredLearner):
     Such a model is trained only when it is asked something that no other job has asked yet.
     """
 
-    def __init__(self, base: Learner, work: SharedWork, warm_labels: int = 0) -> None:
+    def __init__(self, base: Learner, work: SharedWork, warm_labels: int) -> None:
         super().__init__(lambda: base)
         self._work, self._warm_labels = work, warm_labels
 

@@ -87,7 +87,7 @@ def test_only_the_base_models_work_is_shared(tmp_path):
     prompts = experiment().prompts(POOL[:1])
 
     def learner(entropy, model="a"):
-        return SharedLearner(ArrayLearner(entropies=[entropy]), SharedWork(tmp_path, {"model": model}))
+        return SharedLearner(ArrayLearner(entropies=[entropy]), SharedWork(tmp_path, {"model": model}), 0)
 
     assert learner(1).entropies(prompts) == [1]
     assert learner(3, model="b").entropies(prompts) == [3]
