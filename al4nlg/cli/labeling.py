@@ -10,7 +10,7 @@ import click
 from al4nlg.cli import options
 from al4nlg.labeling.batch_files import LABEL_STUDIO
 from al4nlg.labeling.keys import UNUSABLE
-from al4nlg.labeling.session import DEFAULT_MODEL, Session, run_round
+from al4nlg.labeling.session import DEFAULT_MODEL, Session
 from data_prep.tasks import TASKS
 from repro.metrics import METRICS
 from repro.models.learner import EngineSettings, Training
@@ -111,17 +111,18 @@ language = click.option("--language", help="A code such as de. It decides how me
 @language
 @running_options
 def select(
-    file: Sequence[Path], n: int, output: Path, labeled: Sequence[Path], strategy: str, **given: Any
-) -> None:
+    file: Sequence[Path], n: int, output: Path, labeled: Sequence[Path], strategy: str, holdout: int,
+    drafts: bool, save_model: Path | None, **given: Any,
+) -> None:  # fmt: skip
     """Write the next rows of FILE to label. Several files make one pool."""
-    extras = {key: given.pop(key) for key in ("holdout", "drafts", "save_model")}
     session = Session(file, **_given(given))
     session.label(labeled, leave_out=[output])
-    batch = run_round(session, n, strategy, output=output, **extras)
+    click.echo(session.summary, err=True)
+    batch = session.select(n, strategy, holdout=holdout, drafts=drafts, output=output, save_model=save_model)
     if not batch:
-        click.echo("Every row has a label, so no sheet was written.")
+        click.echo("There is no row to label, so no sheet was written.")
         return
-    held_out = f", {extras['holdout']} of them held out for testing" * bool(extras["holdout"])
+    held_out = f", {holdout} of them held out for testing" * bool(holdout)
     click.echo(f"Wrote {len(batch)} rows to {output}{held_out}.")
     if output.suffix.lower() == LABEL_STUDIO:
         click.echo(

@@ -46,16 +46,21 @@ class Picker:
         # A strategy may remember positions, so its memory lasts only while the pool has the same rows.
         self._memories: dict[tuple[str, int], dict[str, Any]] = {}
 
-    def batch(self, state: LabelingState, study: Study, n: int, holdout: int, *, drafts: bool) -> Batch:
+    def batch(
+        self, state: LabelingState, study: Study, n: int, holdout: int, *, drafts: bool, or_fewer: bool
+    ) -> Batch:
         """The held-out rows, and then the n picks of the study's one strategy."""
-        _check_left(n + holdout, len(state.unlabeled))
+        fewest = 0 if or_fewer else n
+        _check_left(fewest + holdout, len(state.unlabeled))
         pool = shuffled([*state.labeled, *state.unlabeled], study.seed)
         tests = self._draw_tests(state, [example for example in pool if not example.references], holdout)
         batch = [batch_item(example, None, HOLDOUT, None) for example in tests]
+        pool = self._overlap.apart(pool, tests)
+        left = sum(not example.references for example in pool)
+        _check_left(fewest, left, " that overlap no test row")
+        n = min(n, left)
         if not n:
             return batch
-        pool = self._overlap.apart(pool, tests)
-        _check_left(n, len(pool) - len(state.labeled), " that overlap no test row")
         picks, scores = self._pick(pool, state.labeled, study, n)
         texts = self._model.outputs(picks) if drafts else [None] * n
         rows = zip(picks, scores, texts, strict=True)

@@ -122,23 +122,30 @@ class Session:
         holdout: int = 0,
         drafts: bool = False,
         output: str | Path | None = None,
+        save_model: str | Path | None = None,
     ) -> list[BatchRow]:
         """Draw `holdout` test rows uniformly, and let the strategy pick n more rows, best first.
 
-        `output` is a sheet to write them to, or a .json file of tasks for Label Studio.
+        `output` is a sheet to write them to, or a .json file of tasks for Label Studio. With `save_model`,
+        the model is saved too, and fewer than n rows may be left: a last round's model is still wanted.
         """
         _check_count("holdout", holdout, 0)
-        _check_count("n", n, 0 if holdout else 1)
+        _check_count("n", n, 0 if holdout or save_model else 1)
         study, state = self._study_of(strategy, max(n, 1)), self._ledger.state
         if self._ledger.pool.sheet is None:
             raise SettingsError("this session has no pool to select from: pass one as its first argument")
+        if save_model:
+            self._check_save(save_model)
         if output:
             check_sheet(home_expanded(output), self._ledger)
-        batch = self._picker.batch(state, study, n, holdout, drafts=drafts)
-        if output:
+        batch = self._picker.batch(state, study, n, holdout, drafts=drafts, or_fewer=bool(save_model))
+        if output and batch:
             write_batch(home_expanded(output), self._ledger, batch)
         for example, row in batch:
             self._ledger.offer(example, row.selected_by, row.draft)
+        if save_model:
+            self.save(save_model)
+            log.info("The fine-tuned model is in %s.", save_model)
         return [row for _, row in batch]
 
     def label(self, labels: Rows | Mapping[Any, Any], *, leave_out: Sequence[str | Path] = ()) -> None:
@@ -179,14 +186,9 @@ class Session:
         check_writable(home_expanded(output), [*files, *self._ledger.files])
         return self._prediction().write(files, home_expanded(output), progress=self._progress)
 
-    def check_save(self, folder: str | Path) -> None:
-        """Raise the error that `save` would, before any time is spent on the model."""
-        _check_labels(self.labeled, "save")
-        check_model_folder(home_expanded(folder))
-
     def save(self, folder: str | Path) -> None:
         """Save the model, fine-tuned on all labels so far, with its prompt, columns and limits."""
-        self.check_save(folder)
+        self._check_save(folder)
         self._model.audit("The labeled rows", self.labeled)
         self._model.train(self.labeled)
         save_model(
@@ -194,6 +196,11 @@ class Session:
             recipe_of(self._model, self._ledger.names, len(self.labeled)),
             home_expanded(folder),
         )
+
+    def _check_save(self, folder: str | Path) -> None:
+        """Refuse before any time is spent on the model."""
+        _check_labels(self.labeled, "save")
+        check_model_folder(home_expanded(folder))
 
     def _study_of(self, strategy: StrategyEntry, n: int) -> Study:
         """Settings are checked as those of a study of one round."""
@@ -221,44 +228,24 @@ def select(
     file: Rows,
     *,
     n: int,
-    task: str | None = None,
     strategy: StrategyEntry = "random",
-    model: str = DEFAULT_MODEL,
-    output: str | Path | None = None,
     labeled: Sequence[str | Path] | str | Path = (),
-    columns: Columns | None = None,
-    prompt: str | None = None,
-    save_model: str | Path | None = None,
-    device: str | None = None,
     holdout: int = 0,
     drafts: bool = False,
+    output: str | Path | None = None,
+    save_model: str | Path | None = None,
     **settings: Any,
 ) -> list[Selected]:
     """Return the n rows of `file` to label next, best first, and write them as a sheet to `output`.
 
-    `labeled` are the sheets filled in so far, and `settings` are further arguments of `Session`.
+    `labeled` are the sheets filled in so far, and `settings` are arguments of `Session`, such as `task`.
     Held-out rows and drafts are only in the sheet. `Session.select` returns them too.
     """
-    session = Session(file, task=task, prompt=prompt, model=model, columns=columns, device=device, **settings)
+    session = Session(file, **settings)
     session.label(labeled, leave_out=[output] if output else [])
-    batch = run_round(
-        session, n, strategy, holdout=holdout, drafts=drafts, output=output, save_model=save_model
-    )
-    return [Selected(row.id, row.input, row.selection_score) for row in batch[holdout:]]
-
-
-def run_round(
-    session: Session, n: int, strategy: StrategyEntry, *, save_model: str | Path | None, **options: Any
-) -> list[BatchRow]:
     log.info("%s", session.summary)
-    if not save_model:
-        return session.select(n, strategy, **options)
-    session.check_save(save_model)
-    left = max(len(session.unlabeled) - options["holdout"], 0)  # the last round's model is still wanted
-    batch = session.select(min(n, left), strategy, **options) if left or options["holdout"] else []
-    session.save(save_model)
-    log.info("The fine-tuned model is in %s.", save_model)
-    return batch
+    batch = session.select(n, strategy, holdout=holdout, drafts=drafts, output=output, save_model=save_model)
+    return [Selected(row.id, row.input, row.selection_score) for row in batch[holdout:]]
 
 
 def _check_count(name: str, value: object, least: int) -> None:

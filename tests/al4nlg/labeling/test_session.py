@@ -337,6 +337,17 @@ def test_a_save_that_failed_is_one_line_and_can_be_run_again(parrot, failure):
     assert sorted(path.name for path in Path("model").iterdir()) == ["al4nlg.json", "config.json"]
 
 
+def test_a_last_round_saves_its_model_although_the_test_rows_cut_a_group():
+    rows = [[f"Room {room} is open", f"hour {hour}"] for room in range(3) for hour in range(4)]
+    save(Path("pool.csv"), [["context", "answer"], *rows])
+    save(Path("1.csv"), [["context", "answer", "target"], ["Elsewhere", "here", "Where?"]])
+    command = ["select", "pool.csv", "--task", "question_generation", "--labeled", "1.csv", "--n", 20]
+    succeeds(*command, "--holdout", 5, "--output", "2.csv", "--save-model", "model")
+    written = [row["context"] for row in read_csv(Path("2.csv"))]
+    assert (len(written), set(written[:5]) & set(written[5:])) == (9, set())
+    assert Path("model/al4nlg.json").is_file()
+
+
 @pytest.mark.parametrize("leftover", [".unfinished", ".k3_x9qzb"])
 def test_a_save_that_was_killed_can_be_run_again(model, leftover):
     shutil.rmtree(model)
