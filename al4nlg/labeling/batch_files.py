@@ -10,9 +10,9 @@ from zipfile import ZipFile
 
 from al4nlg.labeling import label_studio
 from al4nlg.labeling.files import (
+    check_replaceable,
     check_writable,
     is_replaceable,
-    not_overwritten,
     write_cells,
     write_json,
     write_workbook,
@@ -39,10 +39,9 @@ from al4nlg.labeling.pool import Pool
 from data_prep.errors import DataError
 from data_prep.examples import Example
 from data_prep.tables.cells import EXCEL_CELL_LIMIT, as_text, excel_length
-from data_prep.tables.columns import DISPLACED, TARGETS, Names, present
+from data_prep.tables.columns import DISPLACED, present
 from data_prep.tables.reading import read_table
 from data_prep.tables.table import SCORE, name_key
-from data_prep.tables.workbook import read_worksheets
 from data_prep.tasks import Task
 
 log = logging.getLogger(__name__)
@@ -56,8 +55,7 @@ def check_sheet(path: Path, ledger: Ledger) -> None:
     if path.suffix.lower() not in SUFFIXES:
         raise DataError(f"{path}: a sheet's name must end in one of {', '.join(SUFFIXES)}")
     check_writable(path, ledger.files)
-    if not is_replaceable(path, partial(_is_untouched, ledger)):
-        raise not_overwritten(path, _contents(path, ledger.names))
+    check_replaceable(path, partial(_is_untouched, ledger))
 
 
 def write_batch(path: Path, ledger: Ledger, batch: Batch) -> None:
@@ -66,7 +64,6 @@ def write_batch(path: Path, ledger: Ledger, batch: Batch) -> None:
         _write_tasks(path, ledger.task, batch)
         return
     header, rows = _sheet(ledger.pool, [example for example, _ in batch], _own_columns(batch), suffix)
-    check_sheet(path, ledger)  # somebody may have begun to label while the model ran
     with writing(path, partial(_is_untouched, ledger)) as scratch:
         _render(scratch, header, rows)
     if suffix != ".jsonl" and any(excel_length(as_text(v)) > EXCEL_CELL_LIMIT for row in rows for v in row):
@@ -129,27 +126,6 @@ def _without_times(path: Path) -> object:
         return path.read_bytes()
     with ZipFile(path) as parts:
         return {name: parts.read(name) for name in parts.namelist() if name != "docProps/core.xml"}
-
-
-def _contents(path: Path, names: Names) -> str:
-    """What a file holds that is not as we wrote it, in words."""
-    labels = [*TARGETS, *names.get("target", ())]
-    sought = [SCORE, "id", *labels]
-    try:
-        tables = (
-            read_worksheets(path, sought) if path.suffix.lower() == ".xlsx" else [read_table(path, sought)]
-        )
-    except DataError as error:
-        return f"it may hold labels ({error})"
-    for table in filter(lambda table: table.header, tables):
-        keys = [name_key(title) for title in table.header]
-        if SCORE not in keys or "target" not in keys:
-            return "it is not an empty sheet of ours, and may hold labels"
-        named = {keys.index(key) for key in map(name_key, labels) if key in keys}
-        for row in table.rows:
-            if any(as_text(value).strip() for x, value in row.cells.items() if x in named or x >= len(keys)):
-                return f"it holds labels ({row.place.rpartition(', ')[2]})"
-    return "it has changed since it was written (or was written elsewhere), and may hold labels"
 
 
 def _own_columns(batch: Batch) -> dict[str, Sequence[object]]:

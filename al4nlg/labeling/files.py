@@ -130,8 +130,12 @@ def is_replaceable(path: Path, recognize: Recognizer | None = None) -> bool:
     return written == sha256_of(path).encode()
 
 
-def not_overwritten(path: Path, contents: str = "it may hold somebody's work") -> DataError:
-    return DataError(f"{path} will not be overwritten: {contents}; give the new file another name")
+def check_replaceable(path: Path, recognize: Recognizer | None = None) -> None:
+    if not is_replaceable(path, recognize):
+        raise DataError(
+            f"{path} will not be overwritten: it may hold labels or other work, because it is not just as "
+            "al4nlg wrote it. Give the new file another name"
+        )
 
 
 @contextmanager
@@ -139,8 +143,7 @@ def writing(path: Path, recognize: Recognizer | None = None) -> Iterator[Path]:
     """Yield a scratch file that becomes `path`. A later run may replace it for as long as it is unchanged."""
     with replacing(path) as scratch:
         yield scratch
-        if not is_replaceable(path, recognize):  # somebody may have typed in it meanwhile
-            raise not_overwritten(path)
+        check_replaceable(path, recognize)  # somebody may have typed in it while the model ran
         digest = sha256_of(scratch)
     with suppress(OSError):  # the cache may be read-only
         write_text(_receipt(path), digest)

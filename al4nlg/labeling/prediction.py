@@ -9,8 +9,7 @@ from pathlib import Path
 from al4nlg.labeling.files import (
     FORMATS,
     Rows,
-    is_replaceable,
-    not_overwritten,
+    check_replaceable,
     paths_in,
     records_in,
     table_of,
@@ -55,8 +54,7 @@ class Prediction:
         suffix = format_of(output)
         if suffix not in FORMATS or (suffix in (".xlsx", ".parquet") and uncompressed(output) != output):
             raise DataError(f"{output}: the output's name must end in one of {', '.join(FORMATS)}")
-        if not is_replaceable(output):
-            raise not_overwritten(output)
+        check_replaceable(output)
         layout, count, width = self._survey(files)
         if count > _EXCEL_ROWS and suffix == ".xlsx":
             raise DataError(

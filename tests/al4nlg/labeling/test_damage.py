@@ -73,7 +73,7 @@ def test_no_file_that_differs_from_what_we_wrote_is_replaced(suffix, change):
     session, sheet = sheet_of(["a", "b"], f"1.{suffix}")
     session.select(2, output=sheet)
     before = save(sheet, change(load(sheet))).read_bytes()
-    with pytest.raises(DataError, match="has changed since it was written"):
+    with pytest.raises(DataError, match=f"{sheet} will not be overwritten"):
         session.select(2, output=sheet)
     assert sheet.read_bytes() == before
 

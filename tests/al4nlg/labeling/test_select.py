@@ -79,7 +79,7 @@ def test_what_cannot_work_is_refused_and_no_label_is_overwritten(select, tmp_pat
     label(tmp_path / "1.csv", 1)
     sheet = (tmp_path / "1.csv").read_bytes()
     refusals = {
-        "it holds labels": select("1.csv"),
+        "1.csv will not be overwritten": select("1.csv"),
         "is also an input": select("pool.csv"),
         "oracle picks by the true targets": select("2.csv", strategy="oracle"),
         "did you mean 'coreset'": select("2.csv", strategy="corset"),

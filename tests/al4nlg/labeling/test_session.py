@@ -169,7 +169,7 @@ def test_a_folder_of_sheets_takes_the_same_command_each_round():
     assert "5 labeled, 4 held out, 51 unlabeled" in output
     assert ("old.xls is not read" in output, "~$" in output, "--holdout" in output) == (True, False, False)
     assert "2.csv holds no labels" in succeeds(*command, "3.csv")
-    assert "it holds labels" in al4nlg(*command, "labels/1.xlsx").output
+    assert "1.xlsx will not be overwritten" in al4nlg(*command, "labels/1.xlsx").output
 
 
 def test_one_flag_takes_several_sheets_and_the_pool_may_come_last():
@@ -390,7 +390,7 @@ def test_stored_labels_are_replaced_only_by_a_session_that_holds_them(monkeypatc
 
     first = session(labeled=[{"input": TEXTS[0], "target": "a"}])
     first.write_labels("labels.jsonl")
-    with pytest.raises(DataError, match="it holds labels"):
+    with pytest.raises(DataError, match="jsonl will not be overwritten"):
         session().select(1, output="labels.jsonl")
     monkeypatch.setenv("AL4NLG_CACHE", str(tmp_path / "another cache"))
     second = session(labeled="labels.jsonl")

@@ -124,7 +124,7 @@ def test_only_an_empty_sheet_is_overwritten(written, suffix):
     written(f"next.{suffix}")
     sheet = fill(written(f"next.{suffix}"), ["", "=typed"])
     before = sheet.read_bytes()
-    with pytest.raises(DataError, match="will not be overwritten: it holds labels"):
+    with pytest.raises(DataError, match=f"{sheet.name} will not be overwritten: it may hold labels"):
         written(sheet.name)
     assert sheet.read_bytes() == before
 
@@ -134,12 +134,12 @@ def test_work_beside_the_target_column_is_kept(written):
     book = openpyxl.load_workbook(sheet)
     book.active["G2"] = "a label in the wrong column"
     book.save(sheet)
-    with pytest.raises(DataError, match=r"it holds labels \(row 2\)"):
+    with pytest.raises(DataError, match="xlsx will not be overwritten"):
         written(sheet.name)
     book.active["G2"] = None
     book.create_sheet().append(["notes"])
     book.save(sheet)
-    with pytest.raises(DataError, match="not an empty sheet of ours"):
+    with pytest.raises(DataError, match="xlsx will not be overwritten"):
         written(sheet.name)
 
 
@@ -149,7 +149,7 @@ def test_work_beside_the_target_column_is_kept(written):
         ("next.txt", "must end in one of"),
         ("pool.csv", "is also an input"),
         ("link.csv", "is also an input"),
-        ("other.csv", "not an empty sheet of ours"),
+        ("other.csv", "other.csv will not be overwritten"),
         ("damaged.xlsx", "may hold labels"),
         ("folder.csv", "it is not a file"),
         ("pool.csv/next.csv", "cannot be written"),

@@ -167,7 +167,7 @@ def test_renames_serve_the_pool_and_our_sheets(tmp_path, filled):
     older = save(tmp_path / "older.csv", [["input", "target"], [C, "c"]])
     after = session(pool, [fill(sheet, ["a"], filled), older], columns=columns)
     assert labels(after) == {A: ("a",), B: ("b",), C: ("c",)}
-    with pytest.raises(DataError, match="it holds labels"):
+    with pytest.raises(DataError, match="csv will not be overwritten"):
         write_sheet(state, sheet, state.unlabeled, [1])
 
 
