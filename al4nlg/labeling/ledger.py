@@ -2,7 +2,8 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
@@ -36,32 +37,17 @@ from repro.errors import SettingsError
 
 log = logging.getLogger(__name__)
 
-Source = Path | Literal["pool", "offer", "python"]
-
-
-@dataclass
-class Label:
-    """All that was said of one row. It is kept by its source, because a source may correct itself."""
-
-    annotations: dict[Source, list[Annotation]] = field(default_factory=dict)
-    drafts: dict[str, str] = field(default_factory=dict)  # as they were offered, by id
-
-    def withdraw_answers(self, source: Source) -> None:
-        """How the row was selected still holds."""
-        self.annotations[source] = [
-            replace(each, example=replace(each.example, references=()), unusable=False)
-            for each in self.annotations.get(source, ())
-            if each.selected_by
-        ]
+# A source may correct itself. A file does so as a whole, and a batch or Python for one row, named by its key.
+Source = Path | Literal["pool"] | tuple[Literal["batch", "python"], str]
 
 
 class Ledger:
     def __init__(self, pool: Rows | None, task: Task, columns: Columns) -> None:
         self.task, self.names, self.overlap = task, renames(task, columns), Overlap.of(task)
         self.pool = Pool(None if pool is None else self._sheet(pool, "the pool", lenient=False))
-        self._labels: dict[str, Label] = {}  # by the row's original key
+        self._said: dict[Source, list[Annotation]] = {"pool": self.pool.annotations}
+        self._drafts: dict[str, str] = {}  # as they were offered, by id
         self._state: LabelingState | None = None
-        self._enter("pool", self.pool.annotations)
 
         paths = [] if pool is None else paths_in(pool) or []
         self._pool_files = [file for path in paths for file in local_files(path)]
@@ -73,33 +59,28 @@ class Ledger:
     def state(self) -> LabelingState:
         if self._state is None:
             self._refuse_unknown_targets(())
-            said = [
-                each for label in self._labels.values() for own in label.annotations.values() for each in own
-            ]
-            self._state = state_of(self.pool, said, self.overlap)
+            self._state = state_of(self.pool, chain(*self._said.values()), self.overlap)
         return self._state
 
     def offer(self, example: Example, selected_by: str, draft: str | None) -> None:
         """Remember how a row was selected, since labels that come back from Python do not say."""
-        label = self._label(text_key(example))
-        label.annotations["offer"] = [Annotation("the batch", example, selected_by, origin=example)]
+        self._state = None
+        self._said["batch", text_key(example)] = [
+            Annotation("the batch", example, selected_by, origin=example)
+        ]
         if draft:
-            label.drafts[example.id] = draft
+            self._drafts[example.id] = draft
 
     def add(self, labels: Rows | Mapping[Any, Any], leave_out: Sequence[Path]) -> None:
         """A file that is passed again is read again. From Python, a row's new labels replace its old ones."""
+        self._state = None
         if isinstance(labels, Mapping):
             labels = [{"id": identifier, "target": target} for identifier, target in labels.items()]
         rows = _as_list(labels, self.task)
         if all(isinstance(row, str | PathLike) for row in rows):
             self._add_files([home_expanded(row) for row in rows], leave_out)
-            return
-        sheet = self._sheet([*map(self._completed, records_in(rows, self.task))], "the labels")
-        annotations = self.pool.read(sheet)
-        for key in {annotation.original_key for annotation in annotations if annotation.is_answered}:
-            self._label(key).withdraw_answers("python")
-        self._enter("python", annotations)
-        self._headers.append(_header_of(sheet))
+        else:
+            self._add_records(records_in(rows, self.task))
 
     def split(self, test: Rows | None) -> tuple[list[Example], list[Example]]:
         """The training rows and the test rows, which are those of `test` or else the held-out ones."""
@@ -167,25 +148,22 @@ class Ledger:
         read = {
             path.resolve(): self.pool.read(s, may_be_untouched=path in found) for path, s in sheets.items()
         }
-        for path, annotations in read.items():
-            for label in self._labels.values() if path in self.files else ():
-                label.annotations.pop(path, None)
-            self._enter(path, annotations)
+        self._said.update(read.items())
         self.files |= read.keys()
         self._headers += map(_header_of, sheets.values())
         texts = (*self.task.fields, *self.task.extra_fields)
         kept = {"id", *texts, key_title(texts), SCORE, SELECTED_BY, "target"}
         self._absorbed |= {sha256_of(path) for path, s in sheets.items() if kept.issuperset(s.table.header)}
 
-    def _enter(self, source: Source, annotations: Iterable[Annotation]) -> None:
-        self._state = None
-        for annotation in annotations:
-            self._label(annotation.original_key).annotations.setdefault(source, []).append(annotation)
-
-    def _label(self, key: str) -> Label:
-        """The label that is about to change."""
-        self._state = None
-        return self._labels.setdefault(key, Label())
+    def _add_records(self, records: Iterable[Any]) -> None:
+        sheet = self._sheet([*map(self._completed, records)], "the labels")
+        annotations = self.pool.read(sheet)
+        for key in {new.original_key for new in annotations if new.is_answered}:
+            earlier = self._said.get(("python", key), ())
+            self._said["python", key] = [_without_answer(old) for old in earlier if old.selected_by]
+        for new in annotations:
+            self._said.setdefault(("python", new.original_key), []).append(new)
+        self._headers.append(_header_of(sheet))
 
     def _sheet(self, rows: Rows, title: str, *, lenient: bool = True) -> Sheet:
         table = table_of(rows, title, self.task, names_sought(self.task, self.names))
@@ -207,16 +185,14 @@ class Ledger:
             record = record.pop("extras") | record
         if SELECTED_BY in record and "input" in record:  # a BatchRow's first column, whatever the task
             record[self.task.fields[0]] = record.pop("input")
-        example = self.pool.with_id(identifier)
-        label = self._labels.get(text_key(example)) if example else None
-        if DRAFT in record and label and (draft := label.drafts.get(identifier)):
-            record[DRAFT_CHECK] = draft_check(draft)
+        if DRAFT in record and identifier in self._drafts:
+            record[DRAFT_CHECK] = draft_check(self._drafts[identifier])
         given = {name_key(title) for title in record}
         wanted = (*self.task.fields, *self.task.extra_fields)
         missing = [
             name for name in wanted if given.isdisjoint(map(name_key, (name, *self.names.get(name, ()))))
         ]
-        if example:
+        if example := self.pool.with_id(identifier):
             return {name: text for name, text in self._texts(example).items() if name in missing} | record
         if identifier and self.task.fields[0] in missing:
             raise DataError(f"the labels: the pool has no row with the id {identifier!r}")
@@ -230,6 +206,11 @@ def _as_list(rows: Rows, task: Task) -> list[Any]:
     if isinstance(rows, str | PathLike):
         return [rows]
     return list(records_in(rows, task) if hasattr(rows, "columns") else rows)
+
+
+def _without_answer(annotation: Annotation) -> Annotation:
+    """How the row was selected still holds."""
+    return replace(annotation, example=replace(annotation.example, references=()), unusable=False)
 
 
 def _header_of(sheet: Sheet) -> Table:
