@@ -34,15 +34,13 @@ from al4nlg.labeling.keys import (
     text_key,
 )
 from al4nlg.labeling.ledger import Ledger
-from al4nlg.labeling.picking import Batch, batch_item
+from al4nlg.labeling.picking import BatchRow
 from al4nlg.labeling.pool import Pool
 from data_prep.errors import DataError
-from data_prep.examples import Example
 from data_prep.tables.cells import EXCEL_CELL_LIMIT, as_text, excel_length
 from data_prep.tables.columns import DISPLACED, present
 from data_prep.tables.reading import read_table
 from data_prep.tables.table import SCORE, name_key
-from data_prep.tasks import Task
 
 log = logging.getLogger(__name__)
 
@@ -58,12 +56,12 @@ def check_sheet(path: Path, ledger: Ledger) -> None:
     check_replaceable(path, partial(_is_untouched, ledger))
 
 
-def write_batch(path: Path, ledger: Ledger, batch: Batch) -> None:
+def write_batch(path: Path, ledger: Ledger, batch: Sequence[BatchRow]) -> None:
     suffix = path.suffix.lower()
     if suffix == LABEL_STUDIO:
-        _write_tasks(path, ledger.task, batch)
+        _write_tasks(path, ledger, batch)
         return
-    header, rows = _sheet(ledger.pool, [example for example, _ in batch], _own_columns(batch), suffix)
+    header, rows = _sheet(ledger.pool, batch, suffix)
     with writing(path, partial(_is_untouched, ledger)) as scratch:
         _render(scratch, header, rows)
     if suffix != ".jsonl" and any(excel_length(as_text(v)) > EXCEL_CELL_LIMIT for row in rows for v in row):
@@ -73,9 +71,10 @@ def write_batch(path: Path, ledger: Ledger, batch: Batch) -> None:
         log.warning("%s: some cells are longer than Excel allows; %s", path, remedy)
 
 
-def _write_tasks(path: Path, task: Task, batch: Batch) -> None:
+def _write_tasks(path: Path, ledger: Ledger, batch: Sequence[BatchRow]) -> None:
     """The labeling config goes beside the tasks, unless the user has edited the one that is there."""
-    tasks = (label_studio.task_of(task, example, row.selected_by, row.draft) for example, row in batch)
+    task, examples = ledger.task, ledger.pool.by_id
+    tasks = (label_studio.task_of(task, examples[row.id], row.selected_by, row.draft) for row in batch)
     with writing(path) as scratch:
         write_json(scratch, tasks, as_list=True)
     if is_replaceable(config := path.with_suffix(".xml")):
@@ -99,7 +98,7 @@ def _is_untouched(ledger: Ledger, path: Path) -> bool:
             return next(([row.cells.get(x) for row in table.rows] for x in present(table, titles)), [])
 
         ids = [as_text(identifier).strip() for identifier in column(*ledger.names.get("id", ["id"]))]
-        picks = [*filter(None, map(ledger.pool.with_id, ids))]
+        picks = [*filter(None, map(ledger.pool.by_id.get, ids))]
         scores = [float(score) if as_text(score) else None for score in column(SCORE)]
         unnamed = A_STRATEGY if any(score is not None for score in scores) else ""
         ways = [*map(as_text, column(SELECTED_BY))] or [unnamed] * len(ids)
@@ -110,10 +109,9 @@ def _is_untouched(ledger: Ledger, path: Path) -> bool:
         if not picks or len(set(ways) - {HOLDOUT}) > 1:
             return False
         rows = zip(picks, scores, ways, drafts or [None] * len(ids), strict=True)
-        ours = _own_columns([batch_item(*row) for row in rows])
-        if key_column(table, ()) is None:  # an older sheet
-            del ours[KEY]
-        sheet = _sheet(ledger.pool, picks, ours, path.suffix.lower())
+        batch = [BatchRow.of(*row) for row in rows]
+        has_keys = key_column(table, ()) is not None  # older sheets have none
+        sheet = _sheet(ledger.pool, batch, path.suffix.lower(), with_keys=has_keys)
     except (DataError, TypeError, ValueError):  # a cell is not of the kind that we write there
         return False
     with tempfile.TemporaryDirectory() as folder:
@@ -128,10 +126,9 @@ def _without_times(path: Path) -> object:
         return {name: parts.read(name) for name in parts.namelist() if name != "docProps/core.xml"}
 
 
-def _own_columns(batch: Batch) -> dict[str, Sequence[object]]:
-    rows = [row for _, row in batch]
+def _own_columns(pool: Pool, rows: Sequence[BatchRow]) -> dict[str, Sequence[object]]:
     scores, ways = [_rounded(row.selection_score) for row in rows], [row.selected_by for row in rows]
-    keys = [str(RowKey.of(text_key(example), row.id, row.selected_by)) for example, row in batch]
+    keys = [str(RowKey.of(text_key(pool.by_id[row.id]), row.id, row.selected_by)) for row in rows]
     ours: dict[str, Sequence[object]] = {"id": [row.id for row in rows], KEY: keys, SCORE: scores}
     # Scores already show that a strategy picked the rows. The column is for what they do not show.
     if HOLDOUT in ways or (ways[0] not in UNIFORM and all(score is None for score in scores)):
@@ -143,11 +140,14 @@ def _own_columns(batch: Batch) -> dict[str, Sequence[object]]:
 
 
 def _sheet(
-    pool: Pool, picks: Sequence[Example], ours: dict[str, Sequence[object]], suffix: str
+    pool: Pool, batch: Sequence[BatchRow], suffix: str, *, with_keys: bool = True
 ) -> tuple[list[str], list[list[object]]]:
-    """The pool's columns, and then those of `ours` that it lacks. Only JSON keeps the types of values."""
+    """The pool's columns, and then those of ours that it lacks. Only JSON keeps the types of values."""
     assert pool.sheet is not None
     layout, typed = pool.sheet.layout, suffix == ".jsonl"
+    picks, ours = [pool.by_id[row.id] for row in batch], _own_columns(pool, batch)
+    if not with_keys:
+        del ours[KEY]
     titles = dict(enumerate(layout.header))
     for x in sorted({x for pick in picks for x in pool.rows[pick.id].cells}):
         titles.setdefault(x, "")  # a worksheet's cells to the right of its header

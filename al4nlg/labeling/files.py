@@ -17,6 +17,7 @@ from typing import Any
 from data_prep.atomic import replacing, write_text
 from data_prep.csv_writing import write_delimited
 from data_prep.errors import DataError
+from data_prep.examples import Example
 from data_prep.fetch.cache import cache_folder
 from data_prep.files import home_expanded
 from data_prep.hashing import sha256_of, text_sha256
@@ -83,6 +84,11 @@ def records_in(rows: Any, task: Task) -> Iterator[Any]:
         if isinstance(row, Mapping):
             row = {str(key): _plain(value) for key, value in row.items()}
         yield row
+
+
+def texts_of(example: Example, task: Task) -> dict[str, str]:
+    """The columns that the prompt shows, by their names there."""
+    return dict(zip(task.fields, example.content, strict=False)) | dict(example.extras)
 
 
 def sheets_in(folder: Path, others: Sequence[Path]) -> list[Path]:

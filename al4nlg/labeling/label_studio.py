@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 from xml.sax.saxutils import quoteattr
 
+from al4nlg.labeling.files import texts_of
 from al4nlg.labeling.keys import DRAFT_CHECK, SELECTED_BY, UNUSABLE, RowKey, draft_check, key_title, text_key
 from data_prep.errors import DataError
 from data_prep.examples import Example
@@ -24,7 +25,7 @@ JsonObject = dict[str, Any]
 
 def task_of(task: Task, example: Example, selected_by: str, draft: str | None) -> JsonObject:
     """Only the columns that the model reads are shown to the annotator."""
-    texts = dict(zip(task.fields, example.content, strict=False)) | dict(example.extras)
+    texts = texts_of(example, task)
     shown = {key: texts.get(name, "") for name, key in _shown_keys(task).items()}
     key = RowKey.of(text_key(example), example.id, selected_by)
     data = {ROW_ID: example.id, key_title(texts): str(key), **texts, **shown, SELECTED_BY: selected_by}

@@ -8,7 +8,16 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
-from al4nlg.labeling.files import Rows, check_writable, paths_in, records_in, sheets_in, table_of, write_json
+from al4nlg.labeling.files import (
+    Rows,
+    check_writable,
+    paths_in,
+    records_in,
+    sheets_in,
+    table_of,
+    texts_of,
+    write_json,
+)
 from al4nlg.labeling.keys import (
     DRAFT,
     DRAFT_CHECK,
@@ -62,14 +71,15 @@ class Ledger:
             self._state = state_of(self.pool, chain(*self._said.values()), self.overlap)
         return self._state
 
-    def offer(self, example: Example, selected_by: str, draft: str | None) -> None:
+    def offer(self, identifier: str, selected_by: str, draft: str | None) -> None:
         """Remember how a row was selected, since labels that come back from Python do not say."""
         self._state = None
+        example = self.pool.by_id[identifier]
         self._said["batch", text_key(example)] = [
             Annotation("the batch", example, selected_by, origin=example)
         ]
         if draft:
-            self._drafts[example.id] = draft
+            self._drafts[identifier] = draft
 
     def add(self, labels: Rows | Mapping[Any, Any], leave_out: Sequence[Path]) -> None:
         """A file that is passed again is read again. From Python, a row's new labels replace its old ones."""
@@ -129,7 +139,7 @@ class Ledger:
 
     def _records(self) -> Iterator[dict[str, object]]:
         for row in self.state.settled:
-            example, texts = row.example, self._texts(row.example)
+            example, texts = row.example, texts_of(row.example, self.task)
             yield {
                 "id": example.id,
                 **texts,
@@ -192,14 +202,12 @@ class Ledger:
         missing = [
             name for name in wanted if given.isdisjoint(map(name_key, (name, *self.names.get(name, ()))))
         ]
-        if example := self.pool.with_id(identifier):
-            return {name: text for name, text in self._texts(example).items() if name in missing} | record
+        if example := self.pool.by_id.get(identifier):
+            texts = texts_of(example, self.task)
+            return {name: text for name, text in texts.items() if name in missing} | record
         if identifier and self.task.fields[0] in missing:
             raise DataError(f"the labels: the pool has no row with the id {identifier!r}")
         return record
-
-    def _texts(self, example: Example) -> dict[str, str]:
-        return dict(zip(self.task.fields, example.content, strict=False)) | dict(example.extras)
 
 
 def _as_list(rows: Rows, task: Task) -> list[Any]:

@@ -21,6 +21,8 @@ from repro.strategies import ORACLE
 from repro.strategies.state import choose
 from repro.study import Study
 
+log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class BatchRow:
@@ -34,10 +36,9 @@ class BatchRow:
     draft: str | None
     extras: dict[str, str] = field(default_factory=dict)  # the prompt's further columns
 
-
-log = logging.getLogger(__name__)
-
-Batch = list[tuple[Example, BatchRow]]
+    @classmethod
+    def of(cls, example: Example, score: float | None, selected_by: str, draft: str | None) -> "BatchRow":
+        return cls(example.id, example.input, example.answer, score, selected_by, draft, dict(example.extras))
 
 
 class Picker:
@@ -48,13 +49,13 @@ class Picker:
 
     def batch(
         self, state: LabelingState, study: Study, n: int, holdout: int, *, drafts: bool, or_fewer: bool
-    ) -> Batch:
+    ) -> list[BatchRow]:
         """The held-out rows, and then the n picks of the study's one strategy."""
         fewest = 0 if or_fewer else n
         _check_left(fewest + holdout, len(state.unlabeled))
         pool = shuffled([*state.labeled, *state.unlabeled], study.seed)
         tests = self._draw_tests(state, [example for example in pool if not example.references], holdout)
-        batch = [batch_item(example, None, HOLDOUT, None) for example in tests]
+        batch = [BatchRow.of(example, None, HOLDOUT, None) for example in tests]
         pool = self._overlap.apart(pool, tests)
         left = sum(not example.references for example in pool)
         _check_left(fewest, left, " that overlap no test row")
@@ -64,9 +65,7 @@ class Picker:
         picks, scores = self._pick(pool, state.labeled, study, n)
         texts = self._model.outputs(picks) if drafts else [None] * n
         rows = zip(picks, scores, texts, strict=True)
-        return batch + [
-            batch_item(example, score, study.strategies[0], text) for example, score, text in rows
-        ]
+        return batch + [BatchRow.of(pick, score, study.strategies[0], text) for pick, score, text in rows]
 
     def _draw_tests(self, state: LabelingState, unlabeled: Sequence[Example], count: int) -> list[Example]:
         """Whole groups, as in a study. None overlaps a labeled row, which could then not be trained on."""
@@ -119,14 +118,6 @@ class Picker:
 def shuffled(examples: Sequence[Example], seed: int) -> list[Example]:
     """A seeded order that ignores the order of the user's rows. Ties between scores follow it."""
     return sorted(examples, key=lambda example: short_hash(str(seed), *example.content))
-
-
-def batch_item(
-    example: Example, score: float | None, way: str, draft: str | None
-) -> tuple[Example, BatchRow]:
-    return example, BatchRow(
-        example.id, example.input, example.answer, score, way, draft, dict(example.extras)
-    )
 
 
 def _check_left(wanted: int, left: int, which: str = "") -> None:

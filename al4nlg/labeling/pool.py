@@ -31,6 +31,7 @@ class Pool:
         """With no sheet, the pool is empty, and labeled rows are taken as they stand."""
         self.sheet = sheet
         self.examples: list[Example] = []
+        self.by_id: dict[str, Example] = {}
         self.rows: dict[str, Row] = {}  # by id
         self.annotations: list[Annotation] = []  # the labels and marks that the pool has itself
         if sheet is None:
@@ -40,13 +41,11 @@ class Pool:
         for row, example, found in zip(
             rows, self.examples, sheet.annotations(rows, self.examples), strict=True
         ):
+            self.by_id.setdefault(example.id, example)
             self.rows.setdefault(example.id, row)
             sheet.refuse_damaged_text(row, found)
             if found.is_answered or found.selected_by:
                 self.annotations.append(replace(found, origin=example))
-
-    def with_id(self, identifier: str) -> Example | None:
-        return self._by_id.get(identifier)
 
     def with_key(self, key: str) -> list[Example]:
         """The rows with this `text_key`. They have the same text, apart from what saving can change."""
@@ -73,10 +72,6 @@ class Pool:
         return annotations
 
     @cached_property
-    def _by_id(self) -> dict[str, Example]:
-        return {example.id: example for example in self.examples}
-
-    @cached_property
     def _by_key(self) -> dict[str, list[Example]]:
         index: dict[str, list[Example]] = {}
         for example in self.examples:
@@ -85,7 +80,7 @@ class Pool:
 
     @cached_property
     def _unkeyed(self) -> UnkeyedIndex:
-        return UnkeyedIndex(self.examples)
+        return UnkeyedIndex(self.by_id)
 
     def _origins(self, name: str, rows: Sequence[Annotation]) -> list[Example | None]:
         """The pool's row for each. A key finds none once that row, or the prompt's columns, changed."""

@@ -141,12 +141,12 @@ class Session:
         batch = self._picker.batch(state, study, n, holdout, drafts=drafts, or_fewer=bool(save_model))
         if output and batch:
             write_batch(home_expanded(output), self._ledger, batch)
-        for example, row in batch:
-            self._ledger.offer(example, row.selected_by, row.draft)
+        for row in batch:
+            self._ledger.offer(row.id, row.selected_by, row.draft)
         if save_model:
             self.save(save_model)
             log.info("The fine-tuned model is in %s.", save_model)
-        return [row for _, row in batch]
+        return batch
 
     def label(self, labels: Rows | Mapping[Any, Any], *, leave_out: Sequence[str | Path] = ()) -> None:
         """Take labels: a dict from id to text, a DataFrame or dicts with a `target`, or files and folders.

@@ -6,7 +6,7 @@ renumber their ids and spreadsheets convert them.
 
 import logging
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from al4nlg.labeling.damage import (
     ALIKE,
@@ -29,8 +29,8 @@ _ALIKE_IF_IDS_ARE_UNTESTED = 0.8  # where no other row of the file confirms that
 
 
 class UnkeyedIndex:
-    def __init__(self, pool: Sequence[Example]) -> None:
-        self._by_id = {example.id: example for example in pool}
+    def __init__(self, by_id: Mapping[str, Example]) -> None:
+        self._by_id, pool = by_id, by_id.values()
         self._by_generated_id = {_generated_id(example): example for example in pool}
         self._numbered = sorted((span[0], e.id) for e in pool if (span := number_span(e.id)))
         self._long = [example for example in pool if len(example.input) > EXCEL_CELL_LIMIT // 8]
