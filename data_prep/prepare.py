@@ -16,10 +16,10 @@ from data_prep.errors import DataError
 from data_prep.examples import Example, examples_sha256, write_examples
 from data_prep.fetch.sources import find_sources, table_records
 from data_prep.hashing import sha256_of, text_sha256
+from data_prep.making import Contents, read_dataset
 from data_prep.overlap import Overlap
 from data_prep.paraphrases import ClusterScorer, format_kept_ids, normalized_kept_ids, read_kept_ids
 from data_prep.prepared import KEPT_IDS, RECORD, TEST, TRAIN, DatasetRecord, SourceRecord, read_dataset_record
-from data_prep.reading import Contents, read_dataset
 from data_prep.spec import DatasetSpec
 from data_prep.splits import split
 from data_prep.tables.locations import HubTable, TableSource, tables_in
