@@ -1,62 +1,141 @@
-"""From a dataset's sources to its rows, through its reader and, for paraphrase corpora, the filter."""
+"""Make a dataset in memory: read its sources, filter a paraphrase corpus, split the rows and count them."""
 
 import logging
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
+from data_prep.atomic import write_text
 from data_prep.corpora.corpus import Corpus, Split
 from data_prep.corpora.rows import CorpusRow, SentenceCluster, Tally
+from data_prep.errors import DataError
+from data_prep.examples import Example, examples_sha256, write_examples
 from data_prep.fetch.cache import cache_folder
 from data_prep.fetch.sources import Source, fetch_table, find_sources, table_records
 from data_prep.files import Member
-from data_prep.hashing import short_hash
-from data_prep.paraphrases import ClusterScorer, filtered_pairs, listed_pairs, read_kept_ids, unfiltered_pairs
-from data_prep.prepared import SourceRecord
+from data_prep.hashing import short_hash, text_sha256
+from data_prep.overlap import Overlap
+from data_prep.paraphrases import (
+    ClusterScorer,
+    filtered_pairs,
+    format_kept_ids,
+    listed_pairs,
+    read_kept_ids,
+    unfiltered_pairs,
+)
+from data_prep.prepared import KEPT_IDS, TEST, TRAIN, DatasetRecord, SourceRecord
 from data_prep.spec import DatasetSpec
-from data_prep.splits import usable
+from data_prep.splits import split, usable
 from data_prep.tables.columns import read_table_examples
-from data_prep.tables.locations import UrlTable, tables_in
+from data_prep.tables.locations import HubTable, TableSource, UrlTable, tables_in
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Contents:
+class MadeDataset:
+    record: DatasetRecord
+    splits: dict[str, list[Example]]  # by the name of their file
+    kept_ids: str  # empty unless the corpus is filtered
+
+    def write(self, folder: Path, name: str) -> None:
+        """Write one of the files whose hashes the record holds."""
+        if name == KEPT_IDS:
+            write_text(folder / name, self.kept_ids)
+        else:
+            write_examples(folder / name, self.splits[name])
+
+
+@dataclass(frozen=True)
+class _Unsplit:
     sources: list[SourceRecord]
     rows: list[CorpusRow]
     test: list[CorpusRow] | None  # None if the split is left to us
-    tally: Tally
 
 
-def read_dataset(
-    spec: DatasetSpec, raw: Path | None, score_clusters: ClusterScorer, version: int
-) -> Contents:
-    """The rows as that `version` of the rules makes them. Downloads the files that are missing."""
-    corpus = spec.corpus
+def make_dataset(
+    spec: DatasetSpec, version: int, test_size: int, raw: Path | None, score_clusters: ClusterScorer
+) -> MadeDataset:
+    """The dataset as that `version` of the rules makes it. Downloads the files that are missing."""
+    corpus, tally, kept_ids = spec.corpus, Tally(), ""
     if corpus is None:
-        return _read_tables(spec, raw, version)
-    sources = find_sources(spec, raw, fetch=True)
-    log.info("preparing %s", spec.title)
-    if corpus.filtered:
-        return _read_paraphrases(spec, corpus, sources, score_clusters, version)
-    return _read_corpus(corpus, sources)
+        read = _read_tables(spec, raw, version, tally)
+    else:
+        sources = find_sources(spec, raw, fetch=True)
+        log.info("preparing %s", spec.title)
+        if corpus.filtered:
+            read = _read_paraphrases(spec, corpus, sources, score_clusters, version, tally)
+            kept_ids = format_kept_ids(row.example.id for row in read.rows)
+        else:
+            read = _read_corpus(corpus, sources, tally)
+    overlap = Overlap.of(spec.resolved_task)
+    train, test = split(read.rows, read.test, tally, seed=spec.name, test_size=test_size, overlap=overlap)
+    if not (train and test):
+        reasons = "".join(f"; {count:,} dropped: {reason}" for reason, count in tally.dropped.items())
+        raise DataError(
+            f"{spec.title} has an empty {'test set' if train else 'pool'} ({tally.read:,} read{reasons}). "
+            "The pool and the test set each need an input that the other lacks."
+        )
+    record = DatasetRecord(
+        upstream=bool(corpus and corpus.releases and not spec.files and not spec.members),
+        licence=corpus.licence if corpus else "not stated",
+        sources=read.sources,
+        unit=corpus.unit if corpus else "examples",
+        rows_read=tally.read,
+        dropped=dict(sorted(tally.dropped.items())),
+        kept=len(train) + len(test),
+        train=len(train),
+        test=len(test),
+        paper_count=corpus.paper_count if corpus else None,
+        sha256={TRAIN: examples_sha256(train), TEST: examples_sha256(test)},
+        split="ours" if read.test is None else "given",
+        pairs_from=spec.pairs_from,
+        kept_ids_sha256=text_sha256(kept_ids) if kept_ids else None,
+        settings=data_settings(spec, test_size) | ({"version": version} if version > 1 else {}),
+    )
+    return MadeDataset(record, {TRAIN: train, TEST: test}, kept_ids)
 
 
-def _read_corpus(corpus: Corpus, sources: Sequence[Source]) -> Contents:
-    tally = Tally()
+def data_settings(spec: DatasetSpec, test_size: int) -> dict[str, Any]:
+    """The settings that shape the examples, as JSON. Files count by their content, which is kept apart."""
+    settings: dict[str, Any] = {"name": spec.name, "test_size": test_size}
+    if spec.corpus is None:
+        settings |= {"pool": _table(spec.pool), "test": _table(spec.test), "task": spec.task}
+        settings["columns"] = spec.model_dump(mode="json")["columns"]
+        if (task := spec.resolved_task).extra_fields or task.fields[0] not in ("input", "context"):
+            settings["prompt columns"] = [*task.fields, *sorted(task.extra_fields)]
+    else:
+        settings |= {"files": bool(spec.files), "members": sorted(spec.members) or None}
+        if spec.corpus.filtered:
+            settings |= {"filter": spec.filter, "max_pairs": spec.pair_limit}
+    return settings
+
+
+def _table(table: TableSource | None) -> Any:
+    if isinstance(table, tuple):
+        return [_table(each) for each in table]
+    return table.model_dump() if isinstance(table, HubTable) else table and "a file"
+
+
+def _read_corpus(corpus: Corpus, sources: Sequence[Source], tally: Tally) -> _Unsplit:
     rows = usable(corpus.read(_members(sources, "train"), tally), tally)
     if corpus.make_pool:
         rows = corpus.make_pool(rows)
     test_members = _members(sources, "test")
     test = usable(corpus.read(test_members, tally), tally) if test_members else None
-    return Contents([source.record for source in sources], rows, test, tally)
+    return _Unsplit([source.record for source in sources], rows, test)
 
 
 def _read_paraphrases(
-    spec: DatasetSpec, corpus: Corpus, sources: Sequence[Source], score_clusters: ClusterScorer, version: int
-) -> Contents:
-    tally, limit = Tally(), spec.pair_limit
+    spec: DatasetSpec,
+    corpus: Corpus,
+    sources: Sequence[Source],
+    score_clusters: ClusterScorer,
+    version: int,
+    tally: Tally,
+) -> _Unsplit:
+    limit = spec.pair_limit
     records = [source.record for source in sources]
 
     def clusters(only: Collection[str] | None = None) -> Iterable[SentenceCluster]:
@@ -76,11 +155,11 @@ def _read_paraphrases(
         pairs = unfiltered_pairs(clusters(), tally, limit=limit)
     rest = tally.read - tally.dropped.total() - len(pairs)
     tally.drop("not in kept_ids" if spec.kept_ids else "beyond max_pairs", rest)
-    return Contents(records, [CorpusRow(pair) for pair in pairs], None, tally)
+    return _Unsplit(records, [CorpusRow(pair) for pair in pairs], None)
 
 
-def _read_tables(spec: DatasetSpec, raw: Path | None, version: int) -> Contents:
-    tally, sources, sides = Tally(), [], []
+def _read_tables(spec: DatasetSpec, raw: Path | None, version: int, tally: Tally) -> _Unsplit:
+    sources, sides = [], []
     for tables in filter(None, map(tables_in, (spec.pool, spec.test))):
         local = tuple(fetch_table(spec, t, raw) if isinstance(t, UrlTable) else t for t in tables)
         examples = read_table_examples(
@@ -89,7 +168,7 @@ def _read_tables(spec: DatasetSpec, raw: Path | None, version: int) -> Contents:
         tally.read += len(examples)
         sides.append(usable(map(CorpusRow, examples), tally))
         sources += [record for table in tables for record in table_records(table, examples)]
-    return Contents(sources, sides[0], sides[1] if len(sides) > 1 else None, tally)
+    return _Unsplit(sources, sides[0], sides[1] if len(sides) > 1 else None)
 
 
 def _members(sources: Sequence[Source], split: Split) -> list[Member]:

@@ -12,6 +12,8 @@ from data_prep.hashing import sha256_of
 
 TRAIN, TEST, KEPT_IDS, RECORD = "train.jsonl", "test.jsonl", "kept_ids.txt", "record.json"
 
+PairsFrom = Literal["bertscore", "kept_ids", "unfiltered"]
+
 
 class SourceRecord(BaseModel):
     model_config = ConfigDict(frozen=True)
@@ -40,7 +42,7 @@ class DatasetRecord(BaseModel):
     paper_count: str | None
     sha256: dict[str, str]
     split: Literal["given", "ours"] = "ours"
-    pairs_from: Literal["bertscore", "kept_ids", "unfiltered"] | None = None
+    pairs_from: PairsFrom | None = None
     kept_ids_sha256: str | None = None
     settings: dict[str, Any] = {}  # those that shape the examples
 

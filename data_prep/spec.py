@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validat
 from data_prep.corpora import CORPORA
 from data_prep.corpora.corpus import Corpus
 from data_prep.errors import DataError
+from data_prep.prepared import PairsFrom
 from data_prep.tables.locations import (
     File,
     Paths,
@@ -73,8 +74,14 @@ class DatasetSpec(BaseModel):
         return self.max_pairs or (self.corpus.max_pairs if self.corpus else None)
 
     @property
+    def pairs_from(self) -> PairsFrom | None:
+        if not (self.corpus and self.corpus.filtered):
+            return None
+        return "kept_ids" if self.kept_ids else "bertscore" if self.filter else "unfiltered"
+
+    @property
     def runs_filter(self) -> bool:
-        return bool(self.corpus and self.corpus.filtered and self.filter and self.kept_ids is None)
+        return self.pairs_from == "bertscore"
 
     @property
     def url_tables(self) -> list[UrlTable]:
@@ -164,7 +171,7 @@ class DatasetSpec(BaseModel):
     def _check_filter(self) -> None:
         given = {"filter": not self.filter, "kept_ids": self.kept_ids, "max_pairs": self.max_pairs}
         used = [f"`{key}`" for key, value in given.items() if value]
-        if used and not (self.corpus and self.corpus.filtered):
+        if used and self.pairs_from is None:
             filtered = ", ".join(name for name, corpus in CORPORA.items() if corpus.filtered)
             raise ValueError(f"dataset {self.name!r}: {used[0]} applies only to {filtered}")
         if self.kept_ids and len(used) > 1:
