@@ -1,19 +1,18 @@
 """Make a dataset in memory: read its sources, filter a paraphrase corpus, split the rows and count them."""
 
 import logging
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from data_prep.atomic import write_text
-from data_prep.corpora.corpus import Corpus, Split
+from data_prep.corpora.corpus import Corpus
 from data_prep.corpora.rows import CorpusRow, SentenceCluster, Tally
 from data_prep.errors import DataError
 from data_prep.examples import Example, examples_sha256, write_examples
 from data_prep.fetch.cache import cache_folder
-from data_prep.fetch.sources import Source, fetch_table, find_sources, table_records
-from data_prep.files import Member
+from data_prep.fetch.sources import CorpusFiles, download_missing, find_corpus, table_file, table_records
 from data_prep.hashing import short_hash, text_sha256
 from data_prep.overlap import Overlap
 from data_prep.paraphrases import (
@@ -58,17 +57,18 @@ def make_dataset(
     spec: DatasetSpec, version: int, test_size: int, raw: Path | None, score_clusters: ClusterScorer
 ) -> MadeDataset:
     """The dataset as that `version` of the rules makes it. Downloads the files that are missing."""
+    download_missing(spec, raw)
     corpus, tally, kept_ids = spec.corpus, Tally(), ""
     if corpus is None:
         read = _read_tables(spec, raw, version, tally)
     else:
-        sources = find_sources(spec, raw, fetch=True)
+        files = find_corpus(spec, corpus, raw, warn=True)
         log.info("preparing %s", spec.title)
         if corpus.filtered:
-            read = _read_paraphrases(spec, corpus, sources, score_clusters, version, tally)
+            read = _read_paraphrases(spec, corpus, files, score_clusters, version, tally)
             kept_ids = format_kept_ids(row.example.id for row in read.rows)
         else:
-            read = _read_corpus(corpus, sources, tally)
+            read = _read_corpus(corpus, files, tally)
     overlap = Overlap.of(spec.resolved_task)
     train, test = split(read.rows, read.test, tally, seed=spec.name, test_size=test_size, overlap=overlap)
     if not (train and test):
@@ -118,50 +118,41 @@ def _table(table: TableSource | None) -> Any:
     return table.model_dump() if isinstance(table, HubTable) else table and "a file"
 
 
-def _read_corpus(corpus: Corpus, sources: Sequence[Source], tally: Tally) -> _Unsplit:
-    rows = usable(corpus.read(_members(sources, "train"), tally), tally)
+def _read_corpus(corpus: Corpus, files: CorpusFiles, tally: Tally) -> _Unsplit:
+    rows = usable(corpus.read(files.members["train"], tally), tally)
     if corpus.make_pool:
         rows = corpus.make_pool(rows)
-    test_members = _members(sources, "test")
-    test = usable(corpus.read(test_members, tally), tally) if test_members else None
-    return _Unsplit([source.record for source in sources], rows, test)
+    test = usable(corpus.read(files.members["test"], tally), tally) if files.members["test"] else None
+    return _Unsplit(files.records, rows, test)
 
 
 def _read_paraphrases(
-    spec: DatasetSpec,
-    corpus: Corpus,
-    sources: Sequence[Source],
-    score_clusters: ClusterScorer,
-    version: int,
-    tally: Tally,
+    spec: DatasetSpec, corpus: Corpus, files: CorpusFiles, scorer: ClusterScorer, version: int, tally: Tally
 ) -> _Unsplit:
     limit = spec.pair_limit
-    records = [source.record for source in sources]
 
     def clusters(only: Collection[str] | None = None) -> Iterable[SentenceCluster]:
-        found = corpus.read(_members(sources, "train"), tally, wanted=limit or 1, only=only)
+        found = corpus.read(files.members["train"], tally, wanted=limit or 1, only=only)
         return found if version > 1 else (replace(cluster, first_is_input=False) for cluster in found)
 
     if spec.kept_ids:
         listed = read_kept_ids(spec.kept_ids)
         pairs = listed_pairs(clusters(listed), listed, spec.kept_ids)
     elif spec.filter:
-        key = short_hash(*(record.sha256 for record in records), *sorted(spec.members))
+        key = short_hash(*(record.sha256 for record in files.records), *sorted(spec.members))
         journal = cache_folder() / f"filter-{version}" / f"{spec.name}-{key}.jsonl"
-        pairs = filtered_pairs(
-            clusters(), score_clusters, tally, limit=limit, journal_path=journal, title=spec.title
-        )
+        pairs = filtered_pairs(clusters(), scorer, tally, limit=limit, journal_path=journal, title=spec.title)
     else:
         pairs = unfiltered_pairs(clusters(), tally, limit=limit)
     rest = tally.read - tally.dropped.total() - len(pairs)
     tally.drop("not in kept_ids" if spec.kept_ids else "beyond max_pairs", rest)
-    return _Unsplit(records, [CorpusRow(pair) for pair in pairs], None)
+    return _Unsplit(files.records, [CorpusRow(pair) for pair in pairs], None)
 
 
 def _read_tables(spec: DatasetSpec, raw: Path | None, version: int, tally: Tally) -> _Unsplit:
     sources, sides = [], []
     for tables in filter(None, map(tables_in, (spec.pool, spec.test))):
-        local = tuple(fetch_table(spec, t, raw) if isinstance(t, UrlTable) else t for t in tables)
+        local = tuple(table_file(spec, t, raw) if isinstance(t, UrlTable) else t for t in tables)
         examples = read_table_examples(
             local, spec.resolved_task, spec.columns, alphabetical=version == 1, tally=tally
         )
@@ -169,7 +160,3 @@ def _read_tables(spec: DatasetSpec, raw: Path | None, version: int, tally: Tally
         sides.append(usable(map(CorpusRow, examples), tally))
         sources += [record for table in tables for record in table_records(table, examples)]
     return _Unsplit(sources, sides[0], sides[1] if len(sides) > 1 else None)
-
-
-def _members(sources: Sequence[Source], split: Split) -> list[Member]:
-    return [member for source in sources for its_split, member in source.members if its_split == split]

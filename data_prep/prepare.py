@@ -11,7 +11,7 @@ from typing import Any
 
 from data_prep.atomic import write_text
 from data_prep.errors import DataError
-from data_prep.fetch.sources import find_sources, table_records
+from data_prep.fetch.sources import find_corpus, table_records
 from data_prep.hashing import text_sha256
 from data_prep.making import MadeDataset, data_settings, make_dataset
 from data_prep.paraphrases import ClusterScorer, normalized_kept_ids, read_kept_ids
@@ -137,7 +137,7 @@ def _changed_source(record: DatasetRecord, spec: DatasetSpec, raw: Path | None) 
         pairs = zip(record.sources, files, strict=True)
         compared = [(then, now) for then, (table, now) in pairs if not isinstance(table, HubTable)]
     else:
-        sources = [source.record for source in find_sources(spec, raw, fetch=False)]
+        sources = find_corpus(spec, spec.corpus, raw, warn=False).records
         if spec.files:
             return _changed_files(record.sources, sources)
         # A release that has since been deleted, or unpacked, has not changed.

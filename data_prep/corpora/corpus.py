@@ -67,7 +67,7 @@ class Corpus:
     releases: tuple[Release, ...] = ()
     filtered: bool = False  # clusters of paraphrases, of which BERTScore keeps a pair at most
     max_pairs: int | None = None
-    embedded: str | None = None  # its file under data_prep/embedded/, in place of releases
+    embedded: Path | None = None  # its file in this package, in place of releases
     request_at: str | None = None  # the page that says how to ask for a release that has no address
     version: int = 1  # goes up when the same files come to give other examples
 

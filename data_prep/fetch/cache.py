@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from data_prep.atomic import write_text
-from data_prep.errors import DataError
+from data_prep.errors import DownloadFailedError
 from data_prep.files import home_expanded
 from data_prep.hashing import sha256_of, short_hash
 
@@ -61,11 +61,7 @@ def source_sha256(path: Path) -> str:
     return digest
 
 
-class DownloadError(DataError):
-    """The message is the cause alone; the caller knows what the user can do instead."""
-
-
-class WrongAddressError(DownloadError):
+class WrongAddressError(DownloadFailedError):
     """The address holds no file, or another one than its hash promises."""
 
 
@@ -74,38 +70,40 @@ def download(url: str, target: Path, sha256: str | None) -> None:
     import pooch
     import requests
 
-    name = target.name
+    name, failure = target.name, f"could not download {url}"
     partial = target.with_name(f".{name}.partial")  # also holds what a killed process left
     store = pooch.Pooch(partial, "", {name: sha256}, {name: url}, retry_if_failed=_TRIES - 1)
     downloader = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), chunk_size=1 << 20, timeout=60)
     pooch.get_logger().setLevel(logging.WARNING)  # it would print the address, which may hold a token
     with locked(target, f"downloading {name}"):
-        if target.exists():
+        if target.exists() and sha256 in (None, source_sha256(target)):
             return
         log.info("downloading %s", name)
         try:
             fetched = Path(store.fetch(name, downloader=downloader))
-            _check_format(fetched)
+            if not _is_whole(fetched):
+                raise DownloadFailedError(
+                    f"{failure}: what the server sent is not a whole {target.suffix} file"
+                )
             fetched.chmod(partial.stat().st_mode & 0o666)  # pooch's files are private; a cache may be shared
             fetched.replace(target)
         except requests.RequestException as error:
             is_gone = error.response is not None and error.response.status_code in (404, 410)
-            kind = WrongAddressError if is_gone else DownloadError
-            raise kind(f"{_describe(error)}, in {_TRIES} tries") from error
+            kind = WrongAddressError if is_gone else DownloadFailedError
+            raise kind(f"{failure}: {_describe(error)}, in {_TRIES} tries") from error
         except ValueError as error:  # pooch's, for a wrong hash
-            raise WrongAddressError(str(error).removesuffix(".")) from error
+            raise WrongAddressError(f"{failure}: {error}".removesuffix(".")) from error
         finally:
             shutil.rmtree(partial, ignore_errors=True)
 
 
-def _check_format(path: Path) -> None:
+def _is_whole(path: Path) -> bool:
     """With no published hash, an error page could otherwise enter the cache for good."""
-    with path.open("rb") as file:
-        file.seek(max(0, path.stat().st_size - 4))
-        is_parquet = file.read() == b"PAR1"
-    suffix = path.suffix
-    if (suffix == ".zip" and not zipfile.is_zipfile(path)) or (suffix == ".parquet" and not is_parquet):
-        raise DownloadError(f"what the server sent is not a whole {suffix} file")
+    if path.suffix == ".parquet":
+        with path.open("rb") as file:
+            file.seek(max(0, path.stat().st_size - 4))
+            return file.read() == b"PAR1"
+    return path.suffix != ".zip" or zipfile.is_zipfile(path)
 
 
 def _describe(error: Exception) -> str:

@@ -3,17 +3,17 @@
 import logging
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from importlib import resources
+from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from data_prep import hashing
 from data_prep.corpora.corpus import HUB, Corpus, Release, ReleasePart, Split, in_archive, in_folder
+from data_prep.corpora.demo import PARAPHRASES
 from data_prep.corpora.rows import content_id
 from data_prep.errors import DataError, DownloadFailedError
 from data_prep.examples import Example
-from data_prep.fetch.cache import DownloadError, WrongAddressError, cache_folder, download, source_sha256
+from data_prep.fetch.cache import WrongAddressError, cache_folder, download, source_sha256
 from data_prep.files import Member
 from data_prep.prepared import SourceRecord
 from data_prep.spec import DatasetSpec
@@ -21,96 +21,135 @@ from data_prep.tables.locations import HubTable, OneTable, UrlTable, local_files
 
 log = logging.getLogger(__name__)
 
+_FALLBACKS = "main"  # files from a fallback address lie apart, so that later studies also record their origin
+
 
 @dataclass(frozen=True)
-class Source:
-    """A file on disk, and the members to read from it."""
+class _Missing:
+    """A corpus's release, or a table that is given by its address, that is not on this machine."""
 
-    record: SourceRecord
-    members: tuple[tuple[Split, Member], ...]
-
-
-def find_sources(spec: DatasetSpec, raw: Path | None, *, fetch: bool) -> list[Source]:
-    """The sources of a built-in dataset. Without `fetch`, only those that are on this machine."""
-    corpus = spec.corpus
-    assert corpus is not None
-    if spec.files:
-        return [source for path in dict.fromkeys(spec.files) for source in _own_copy(corpus, path)]
-    if corpus.embedded:
-        return _own_copy(corpus, _embedded(corpus.embedded))
-    sources: list[Source] = []
-    for release in corpus.releases:
-        found = _on_disk(corpus, release, raw) or (_fetched(corpus, release, raw) if fetch else {})
-        sources += _upstream(corpus, release, found, warn=fetch)
-    return sources
+    name: str
+    address: str | None  # None if it is given out on request
+    sha256: str | None
+    cached: Path
+    advice: str  # how the user can supply it
+    fallback: str | None = None
 
 
-def embedded_paraphrases() -> Path:
-    return _embedded("paraphrases.jsonl")
+def needs_download(spec: DatasetSpec, raw: Path | None) -> list[str]:
+    return [file.name for file in _missing(spec, raw) if file.address]
 
 
 def missing_on_request(spec: DatasetSpec, raw: Path | None) -> str | None:
     """How to get the dataset, if it is given out on request and is not here."""
-    for corpus, release in _missing(spec, raw):
-        if release.address is None:
-            return _how_to_request(corpus, release, raw)
-    return None
+    return next((file.advice for file in _missing(spec, raw) if file.address is None), None)
 
 
-def needs_download(spec: DatasetSpec, raw: Path | None) -> list[str]:
-    tables = [table.file_name for table in spec.url_tables if not table_on_disk(spec, table, raw)]
-    return tables + [release.name for _, release in _missing(spec, raw) if release.address]
+def download_missing(spec: DatasetSpec, raw: Path | None) -> None:
+    for file in _missing(spec, raw):
+        if file.address is None:
+            raise DataError(file.advice)
+        try:
+            try:
+                download(mirrored(file.address), file.cached, file.sha256)
+            except WrongAddressError as error:
+                if not file.fallback:
+                    raise
+                log.warning("%s: %s. Trying the main branch.", spec.title, error)
+                download(mirrored(file.fallback), file.cached.parent / _FALLBACKS / file.name, None)
+        except DownloadFailedError as error:
+            raise DownloadFailedError(f"{spec.title}: {error}. {file.advice}") from error
 
 
-def _embedded(name: str) -> Path:
-    return Path(str(resources.files("data_prep") / "embedded" / name))
+def mirrored(address: str) -> str:
+    """The address to ask: $AL4NLG_MIRROR stands in for every host, and $HF_ENDPOINT for the Hub."""
+    base = os.environ.get("AL4NLG_MIRROR")
+    if not base and address.startswith(HUB):
+        base = os.environ.get("HF_ENDPOINT")
+    return base.rstrip("/") + urlsplit(address).path if base else address
 
 
-def _missing(spec: DatasetSpec, raw: Path | None) -> list[tuple[Corpus, Release]]:
-    corpus = spec.corpus
-    if corpus is None or spec.files:
-        return []
-    return [(corpus, release) for release in corpus.releases if not _on_disk(corpus, release, raw)]
+def _missing(spec: DatasetSpec, raw: Path | None) -> Iterator[_Missing]:
+    for table in spec.url_tables:
+        if not _is_copy(path := table_file(spec, table, raw), table):
+            advice = "Check the url and the sha256 in the study, or fetch the file another way and "
+            advice += _save_as(_table_place(spec, table), raw)
+            yield _Missing(table.file_name, table.url, table.sha256, path, advice)
+    if (corpus := spec.corpus) and not spec.files:
+        for release in corpus.releases:
+            if not _on_disk(corpus, release, raw):
+                sha256, cached = _published(corpus, release), _cached(corpus) / release.name
+                advice = _how_to_supply(corpus, release, raw)
+                yield _Missing(release.name, release.address, sha256, cached, advice, release.fallback)
 
 
-def _own_copy(corpus: Corpus, path: Path) -> list[Source]:
+def _save_as(place: Path, raw: Path | None) -> str:
+    return f"save it as {raw / place}." if raw else f"save it as DIR/{place} and pass --raw DIR."
+
+
+@dataclass
+class CorpusFiles:
+    """The members to read for each split, and a record of each file on disk that holds some."""
+
+    records: list[SourceRecord] = field(default_factory=list)
+    members: dict[Split, list[Member]] = field(default_factory=lambda: {"train": [], "test": []})
+
+
+def find_corpus(spec: DatasetSpec, corpus: Corpus, raw: Path | None, *, warn: bool) -> CorpusFiles:
+    """What this machine has of a built-in dataset."""
+    files = CorpusFiles()
+    if own := ([corpus.embedded] if corpus.embedded else spec.files):
+        for path in dict.fromkeys(own):
+            members = _own_copy(corpus, path)
+            files.members["train"] += members
+            files.records += map(_file_record, dict.fromkeys(member.file for member in members))
+        return files
+    for release in corpus.releases:
+        first_parts: dict[Path, ReleasePart] = {}
+        for part, member in _on_disk(corpus, release, raw).items():
+            files.members[part.split].append(member)
+            first_parts.setdefault(member.file, part)
+        files.records += (_release_record(corpus, release, *found, warn) for found in first_parts.items())
+    return files
+
+
+def embedded_paraphrases() -> Path:
+    return PARAPHRASES
+
+
+def _own_copy(corpus: Corpus, path: Path) -> list[Member]:
+    if not path.is_dir() and path.suffix.lower() != ".zip":
+        return [Member(path)]
     parts = tuple(part for release in corpus.releases for part in release.parts)
-    members = [Member(path)]
-    if path.is_dir() or path.suffix.lower() == ".zip":
-        members = list((in_folder if path.is_dir() else in_archive)(path, parts).values())
-    if not members:
-        raise DataError(f"{path} holds none of {corpus.title}'s files: {_names(parts)}")
-    return [
-        Source(
-            SourceRecord(name=file.name, sha256=source_sha256(file)),
-            tuple(("train", member) for member in members if member.file == file),
+    if found := (in_folder if path.is_dir() else in_archive)(path, parts):
+        return list(found.values())
+    raise DataError(f"{path} holds none of {corpus.title}'s files: {_names(parts)}")
+
+
+def _file_record(file: Path) -> SourceRecord:
+    return SourceRecord(name=file.name, sha256=source_sha256(file))
+
+
+def _release_record(
+    corpus: Corpus, release: Release, file: Path, part: ReleasePart, warn: bool
+) -> SourceRecord:
+    """`file` is the release as it was published, or else its unpacked `part`."""
+    is_release = file.name == Path(release.name).name
+    name = release.name if is_release else str(Path(part.name).with_name(file.name))
+    published = _published(corpus, release) if is_release else None
+    sha256 = source_sha256(file)
+    address = release.fallback if file.parent == _cached(corpus) / _FALLBACKS else release.address
+    if published not in (None, sha256) and not release.fallback:
+        raise DataError(
+            f"{file} is not the published file: its sha256 is {sha256}, not {published}. Delete it to "
+            "have it downloaded again or, if it is your own version, name it with `files = [...]`."
         )
-        for file in dict.fromkeys(member.file for member in members)
-    ]
-
-
-def _upstream(
-    corpus: Corpus, release: Release, found: dict[ReleasePart, Member], warn: bool
-) -> Iterator[Source]:
-    for file in dict.fromkeys(member.file for member in found.values()):
-        parts = [part for part, member in found.items() if member.file == file]
-        is_release = file.name == Path(release.name).name
-        name = release.name if is_release else str(Path(parts[0].name).with_name(file.name))
-        published = _published(corpus, release) if is_release else None
-        sha256 = source_sha256(file)
-        address = release.fallback if file.parent == _fallbacks(corpus) else release.address
-        if published not in (None, sha256) and not release.fallback:
-            raise DataError(
-                f"{file} is not the published file: its sha256 is {sha256}, not {published}. Delete it to "
-                "have it downloaded again or, if it is your own version, name it with `files = [...]`."
-            )
-        if warn and sha256 != published and (published or address != release.address):
-            log.warning(
-                "%s: using %s, which may differ from the pinned revision. Its sha256, %s, is recorded.",
-                *(corpus.title, file, sha256),
-            )
-        record = SourceRecord(name=name, address=address, sha256=sha256, pinned=sha256 == published)
-        yield Source(record, tuple((part.split, found[part]) for part in parts))
+    if warn and sha256 != published and (published or address != release.address):
+        log.warning(
+            "%s: using %s, which may differ from the pinned revision. Its sha256, %s, is recorded.",
+            *(corpus.title, file, sha256),
+        )
+    return SourceRecord(name=name, address=address, sha256=sha256, pinned=sha256 == published)
 
 
 def _published(corpus: Corpus, release: Release) -> str | None:
@@ -121,15 +160,10 @@ def _cached(corpus: Corpus) -> Path:
     return cache_folder() / "raw" / corpus.folder
 
 
-def _fallbacks(corpus: Corpus) -> Path:
-    """Files from a fallback address are kept apart, so that later studies also record their origin."""
-    return _cached(corpus) / "main"
-
-
 def _copies(corpus: Corpus, release: Release, raw: Path | None) -> Iterator[dict[ReleasePart, Member]]:
     """What each place has of the release, the user's places first."""
     places = dict.fromkeys((raw / corpus.name, raw / corpus.folder, raw) if raw else ())
-    for place in (*places, _cached(corpus), _fallbacks(corpus)):
+    for place in (*places, _cached(corpus), _cached(corpus) / _FALLBACKS):
         if release.is_archive and (place / release.name).is_file():
             yield _from_archive(place / release.name, release)
         yield in_folder(place, release.parts)
@@ -149,39 +183,14 @@ def _on_disk(corpus: Corpus, release: Release, raw: Path | None) -> dict[Release
     return next((copy for copy in _copies(corpus, release, raw) if len(copy) == len(release.parts)), {})
 
 
-def _fetched(corpus: Corpus, release: Release, raw: Path | None) -> dict[ReleasePart, Member]:
+def _how_to_supply(corpus: Corpus, release: Release, raw: Path | None) -> str:
+    advice = "Fetch it another way and "
     if release.address is None:
-        raise DataError(_how_to_request(corpus, release, raw))
-    address = release.address
-    try:
-        try:
-            download(mirrored(address), _cached(corpus) / release.name, _published(corpus, release))
-        except WrongAddressError as error:
-            if not release.fallback:
-                raise
-            log.warning(
-                "%s: could not use %s: %s. Trying the main branch.", corpus.title, mirrored(address), error
-            )
-            address = release.fallback
-            download(mirrored(address), _fallbacks(corpus) / release.name, None)
-    except DownloadError as error:
-        raise DownloadFailedError(
-            f"{corpus.title}: could not download {mirrored(address)}: {error}. "
-            f"Fetch it another way and {_where_to_put(corpus, release, raw)}"
-        ) from error
-    return _on_disk(corpus, release, raw)
-
-
-def _how_to_request(corpus: Corpus, release: Release, raw: Path | None) -> str:
-    return (
-        f"{corpus.title} is given out on request: the README of {corpus.request_at} "
-        f"says how to ask. When you have the archive, {_where_to_put(corpus, release, raw)}"
-    )
-
-
-def _where_to_put(corpus: Corpus, release: Release, raw: Path | None) -> str:
-    place = Path(corpus.folder, release.name)
-    advice = f"save it as {raw / place}." if raw else f"save it as DIR/{place} and pass --raw DIR."
+        advice = (
+            f"{corpus.title} is given out on request: the README of {corpus.request_at} "
+            "says how to ask. When you have the archive, "
+        )
+    advice += _save_as(Path(corpus.folder, release.name), raw)
     if partial := max(_copies(corpus, release, raw), key=len):
         lacking = tuple(part for part in release.parts if part not in partial)
         advice += f" Your unpacked copy, with {next(iter(partial.values()))}, lacks {_names(lacking)}."
@@ -192,43 +201,29 @@ def _names(parts: tuple[ReleasePart, ...]) -> str:
     return ", ".join(part.name for part in parts)
 
 
-def table_on_disk(spec: DatasetSpec, table: UrlTable, raw: Path | None) -> Path | None:
-    places = [*_under_raw(spec, table, raw), _cached_table(table)]
-    return next((path for path in places if path.is_file() and source_sha256(path) == table.sha256), None)
-
-
-def fetch_table(spec: DatasetSpec, table: UrlTable, raw: Path | None) -> Path:
-    if found := table_on_disk(spec, table, raw):
-        return found
-    if raw and (path := _under_raw(spec, table, raw)[0]).is_file():
+def table_file(spec: DatasetSpec, table: UrlTable, raw: Path | None) -> Path:
+    """The user's copy of a table that is given by its address, or else its place in the cache."""
+    cached = cache_folder() / "raw" / "tables" / table.sha256 / table.file_name
+    if raw is None:
+        return cached
+    own = raw / _table_place(spec, table)
+    found = next((path for path in (own, raw / table.file_name, cached) if _is_copy(path, table)), None)
+    if found is None and own.is_file():
         raise DataError(
-            f"{path} is not the file of {table.url}: its sha256 is {source_sha256(path)}, "
+            f"{own} is not the file of {table.url}: its sha256 is {source_sha256(own)}, "
             f"not {table.sha256}. Delete it to have the file downloaded, or correct the hash in the study."
         )
-    _cached_table(table).unlink(missing_ok=True)  # it can only be a damaged copy
-    try:
-        download(mirrored(table.url), _cached_table(table), table.sha256)
-    except DownloadError as error:
-        place = _under_raw(spec, table, raw or Path("DIR"))[0]
-        raise DownloadFailedError(
-            f"{spec.title}: could not download {mirrored(table.url)}: {error}. Check the url and the sha256 "
-            f"in the study, or fetch the file another way and save it as {place}"
-            + ("." if raw else " and pass --raw DIR.")
-        ) from error
-    return _cached_table(table)
+    return found or cached
 
 
-def _under_raw(spec: DatasetSpec, table: UrlTable, raw: Path | None) -> list[Path]:
-    """Where a dataset has two files of one name, each gets a folder that is named after its hash."""
-    if raw is None:
-        return []
+def _is_copy(path: Path, table: UrlTable) -> bool:
+    return path.is_file() and source_sha256(path) == table.sha256
+
+
+def _table_place(spec: DatasetSpec, table: UrlTable) -> Path:
+    """Its path under --raw. Two files of one name each get a folder that is named after the hash."""
     namesakes = {other.sha256 for other in spec.url_tables if other.file_name == table.file_name}
-    folder = table.sha256[:8] if len(namesakes) > 1 else ""
-    return [raw / spec.name / folder / table.file_name, raw / table.file_name]
-
-
-def _cached_table(table: UrlTable) -> Path:
-    return cache_folder() / "raw" / "tables" / table.sha256 / table.file_name
+    return Path(spec.name, table.sha256[:8] if len(namesakes) > 1 else "", table.file_name)
 
 
 def table_records(table: OneTable, examples: Sequence[Example] = ()) -> list[SourceRecord]:
@@ -240,12 +235,4 @@ def table_records(table: OneTable, examples: Sequence[Example] = ()) -> list[Sou
     if isinstance(table, HubTable):  # it is not one file, so its hash is that of the examples
         content = "".join(f"{example.id} {content_id(example)}\n" for example in examples)
         return [SourceRecord(name=f"{table.hub} ({table.split})", sha256=hashing.text_sha256(content))]
-    return [SourceRecord(name=file.name, sha256=source_sha256(file)) for file in local_files(table)]
-
-
-def mirrored(address: str) -> str:
-    """The address to ask: $AL4NLG_MIRROR stands in for every host, and $HF_ENDPOINT for the Hub."""
-    base = os.environ.get("AL4NLG_MIRROR")
-    if not base and address.startswith(HUB):
-        base = os.environ.get("HF_ENDPOINT")
-    return base.rstrip("/") + urlsplit(address).path if base else address
+    return [_file_record(file) for file in local_files(table)]

@@ -8,6 +8,7 @@ import pytest
 
 from data_prep.corpora import CORPORA
 from data_prep.errors import DataError, DownloadFailedError
+from data_prep.fetch.cache import cache_folder
 from data_prep.fetch.sources import needs_download
 from data_prep.spec import DatasetSpec
 from tests.support.upstream import lines, release_files
@@ -62,6 +63,15 @@ def test_the_advice_after_a_failed_download_works(namesake, make, serve, upstrea
     write(place, table(range(20)))
     assert make("mine", **keys).record.rows_read == 20 + namesake
     assert upstream.requests.count("/a.csv.gz") == 4
+
+
+def test_a_damaged_table_in_the_cache_is_downloaded_again(make, serve, upstream):
+    keys = {"task": "summarization", "pool": serve("/a.csv.gz", table(range(20)))}
+    record = make("mine", **keys).record
+    [cached] = cache_folder().rglob("a.csv.gz")
+    cached.write_bytes(table(range(5)))
+    assert needs_download(DatasetSpec(name="mine", **keys), None) == ["a.csv.gz"]
+    assert (make("mine", **keys).record, len(upstream.requests)) == (record, 2)
 
 
 def test_a_prepared_table_notices_another_hash(make, serve):
