@@ -7,13 +7,16 @@ import lzma
 import os
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path, PurePosixPath
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, AnyStr, NamedTuple, TypeVar
 
 from data_prep.errors import DataError
+
+File = TypeVar("File")
 
 _UNREADABLE = (OSError, EOFError, RuntimeError, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
 
@@ -99,6 +102,22 @@ def corpus_members(archive: Path) -> list[Member]:
 def _slashed(name: str) -> str:
     """Some Windows programs separate an archive's folders with backslashes."""
     return name.replace("\\", "/")
+
+
+def aligned_lines(
+    files: Sequence[File], lines_of: Callable[[File], Iterable[AnyStr]]
+) -> Iterator[tuple[int, list[AnyStr]]]:
+    """The numbered lines of parallel files, one from each, unless all of them are blank."""
+    for number, lines in enumerate(zip_longest(*map(lines_of, files)), 1):
+        filled = [file for file, line in zip(files, lines, strict=True) if line and line.strip()]
+        if not filled:
+            continue
+        if None in lines:
+            short = files[lines.index(None)]
+            raise DataError(
+                f"{short} ends before line {number}, but {filled[0]} goes on; their lines must match"
+            )
+        yield number, list(lines)
 
 
 class CsvRow(NamedTuple):

@@ -2,13 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import zip_longest
 from pathlib import Path
 
 from data_prep.corpora.corpus import Corpus, Release, ReleasePart
 from data_prep.corpora.rows import CorpusRow, Tally, parsed, plain_example
 from data_prep.errors import DataError
-from data_prep.files import Member
+from data_prep.files import Member, aligned_lines
 from data_prep.tasks import TASKS
 
 
@@ -18,9 +17,8 @@ def read(members: Sequence[Member], tally: Tally) -> Iterator[CorpusRow]:
         folders[member.path.parent][member.path.name.removesuffix(".txt")] = member
     for folder, files in folders.items():
         aligned = _aligned_files(folder, files)
-        yield from parsed(
-            aligned[0], _aligned_lines(aligned), _row, tally, expected="a sentence in each file"
-        )
+        lines = aligned_lines(aligned, Member.lines)
+        yield from parsed(aligned[0], lines, _row, tally, expected="a sentence in each file")
 
 
 def _aligned_files(folder: Path, files: dict[str, Member]) -> list[Member]:
@@ -37,19 +35,7 @@ def _aligned_files(folder: Path, files: dict[str, Member]) -> list[Member]:
     return [files["informal"], *references]
 
 
-def _aligned_lines(files: list[Member]) -> Iterator[tuple[int, tuple[bytes, ...]]]:
-    for number, lines in enumerate(zip_longest(*(file.lines() for file in files)), 1):
-        if not any(line and line.strip() for line in lines):
-            continue
-        if None in lines:
-            longer = next(file for file, line in zip(files, lines, strict=True) if line)
-            raise DataError(
-                f"{files[lines.index(None)]} ends at line {number - 1} but {longer} goes on: they must align"
-            )
-        yield number, lines
-
-
-def _row(lines: tuple[bytes, ...]) -> CorpusRow:
+def _row(lines: list[bytes]) -> CorpusRow:
     return CorpusRow(plain_example(*(line.decode() for line in lines)))
 
 

@@ -6,11 +6,11 @@ import logging
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from itertools import islice, takewhile, zip_longest
+from itertools import islice, takewhile
 from pathlib import Path
 
 from data_prep.errors import DataError
-from data_prep.files import CsvRow, Member, archive_members, csv_rows
+from data_prep.files import CsvRow, Member, aligned_lines, archive_members, csv_rows
 from data_prep.tables.table import (
     HEADER_WITHIN_ROWS,
     MAX_BYTES,
@@ -160,18 +160,11 @@ def reference_files(path: Path) -> tuple[Path, ...]:
 
 
 def stream_parallel(inputs: Path, references: Sequence[Path]) -> RowStream:
-    return RowStream(
-        str(inputs), ["input", "target"] if references else ["input"], _rows([inputs, *references])
-    )
+    def rows() -> Iterator[Row]:
+        for number, (text, *targets) in aligned_lines([inputs, *references], text_lines):
+            cells: dict[int, object] = {0: text.strip()}
+            if targets := [*filter(None, map(str.strip, targets))]:
+                cells[1] = targets
+            yield Row(f"{inputs}, line {number}", cells, typed=True)
 
-
-def _rows(files: list[Path]) -> Iterator[Row]:
-    for number, lines in enumerate(zip_longest(*map(text_lines, files)), 1):
-        text, *references = texts = [(line or "").strip() for line in lines]
-        if not any(texts):
-            continue
-        if None in lines:
-            short, long = files[lines.index(None)], files[texts.index(max(texts))]
-            raise DataError(f"{short} ends before line {number}, but {long} goes on; their lines must match")
-        cells: dict[int, object] = {0: text, 1: [*filter(None, references)]} if any(references) else {0: text}
-        yield Row(f"{files[0]}, line {number}", cells, typed=True)
+    return RowStream(str(inputs), ["input", "target"] if references else ["input"], rows())

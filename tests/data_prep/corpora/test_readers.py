@@ -167,7 +167,7 @@ def test_gyafc_lines_end_at_newlines_alone_and_must_align(make, write):
     pairs = {(example.input, *example.references) for example in everything(make("gyafc_em", files=files))}
     assert pairs == {("a\u2028b\rc\x85d", "A."), ("sup", "Hello.")}
     write("train/formal", "A.\n")
-    with pytest.raises(DataError, match=r"formal ends at line 1 but .*informal goes on"):
+    with pytest.raises(DataError, match=r"formal ends before line 2, but .*informal goes on"):
         make("gyafc_em", files=files)
     with pytest.raises(DataError, match=r"formal\.ref0"):
         make("gyafc_em", files=[write("test/informal", "a\nb\n"), write("test/formal", "c\nd\n")])
