@@ -116,13 +116,9 @@ def plain_example(source: str, *references: str, name: object = None) -> Example
 
 def json_document(member: Member, hook: Hook | None = None) -> Any:
     try:
-        with member.open() as stream:
-            return json.loads(stream.read(), object_hook=hook)
+        return json.loads("".join(member.text_lines()), object_hook=hook)
     except json.JSONDecodeError as error:
         raise DataError(f"{member}, line {error.lineno}: this is not valid JSON ({error.msg})") from None
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise DataError(f"{member}, line {line}: this is not UTF-8 text") from None
 
 
 def json_list(member: Member, key: str, hook: Hook | None = None) -> list[Any]:
