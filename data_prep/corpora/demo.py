@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from data_prep.corpora.corpus import Corpus
-from data_prep.corpora.rows import CorpusRow, Tally, json_object, numbered_lines, parsed, plain_example
+from data_prep.corpora.rows import CorpusRow, Tally
+from data_prep.examples import read_examples
 from data_prep.files import Member
 from data_prep.tasks import TASKS, Task
 
@@ -14,12 +15,9 @@ PARAPHRASES = _EMBEDDED / "paraphrases.jsonl"
 
 def read(members: Sequence[Member], tally: Tally) -> Iterator[CorpusRow]:
     for member in members:
-        yield from parsed(member, numbered_lines(member), _row, tally, expected="id, input and references")
-
-
-def _row(line: bytes) -> CorpusRow:
-    fields = json_object(line)
-    return CorpusRow(plain_example(fields["input"], *fields["references"], name=fields["id"]))
+        examples = read_examples(member.file)
+        tally.read += len(examples)
+        yield from map(CorpusRow, examples)
 
 
 def _corpus(name: str, title: str, task: Task, file: Path) -> Corpus:
