@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from data_prep.corpora.corpus import Corpus, unconfirmed_hub_file
 from data_prep.corpora.rows import CorpusRow, Tally, parsed, plain_example
 from data_prep.errors import DataError
-from data_prep.files import Member, csv_rows
+from data_prep.files import CsvRow, Member, csv_rows
 from data_prep.hashing import wording
 from data_prep.tasks import TASKS
 
@@ -18,37 +18,32 @@ def read(members: Sequence[Member], tally: Tally) -> Iterator[CorpusRow]:
 
 
 def _cards(member: Member, tally: Tally) -> Iterator[CorpusRow]:
-    records = _records(member)
-    line, first = next(records, (1, []))
-    header = [name.strip().lower() for name in first] if isinstance(first, list) else []
+    # Python 3.10's csv refuses NUL.
+    lines = (line.replace("\0", "").replace("\r\n", "\n") for line in member.text_lines())
+    rows = (
+        (row.start, row) for row in csv_rows(lines, _CELL_LIMIT, strict=True) if row.fault or any(row.cells)
+    )
+    line, first = next(rows, (1, None))
+    header = [name.strip().lower() for name in first.cells] if first else []
     if not {"extract", "abstract"} <= set(header):
         found = ", ".join(header)[:200] or "nothing"
         raise DataError(
             f"{member}, line {line}: expected comma-separated columns Extract and Abstract, but found {found}"
         )
 
-    def card(record: list[str]) -> CorpusRow:
-        if len(record) != len(header):
-            raise ValueError(f"found {len(record)}")
-        fields = dict(zip(header, record, strict=True))
+    def card(row: CsvRow) -> CorpusRow:
+        if len(row.cells) != len(header):
+            raise ValueError(
+                f"this is not valid CSV: {row.fault}" if row.fault else f"found {len(row.cells)}"
+            )
+        fields = dict(zip(header, row.cells, strict=True))
         # Debaters cut different extracts from one piece of evidence.
         document = fields.get("full-document", "").strip()
         return CorpusRow(
             plain_example(fields["extract"], fields["abstract"]), wording(document) if document else None
         )
 
-    return parsed(member, records, card, tally, expected=f"{len(header)} fields")
-
-
-def _records(member: Member) -> Iterator[tuple[int, list[str] | Exception]]:
-    """The records that are not blank, each with the line on which it starts."""
-    # Python 3.10's csv refuses NUL.
-    lines = (line.replace("\0", "").replace("\r\n", "\n") for line in member.text_lines())
-    for row in csv_rows(lines, _CELL_LIMIT, strict=True):
-        if row.fault:
-            yield row.start, ValueError(f"this is not valid CSV: {row.fault}")
-        elif any(row.cells):
-            yield row.start, row.cells
+    return parsed(member, rows, card, tally, expected=f"{len(header)} fields")
 
 
 _REVISION = "a2b38dc37778da421bd2659e5c62b56bb8350e60"
