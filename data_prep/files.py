@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import zip_longest
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import IO, Any, AnyStr, NamedTuple, TypeVar
 
 from data_prep.errors import DataError
@@ -39,7 +39,8 @@ class Member:
     @property
     def path(self) -> Path:
         """Where it would lie if the archive were a folder."""
-        return self.file / _slashed(self.inner) if self.inner else self.file
+        # Some Windows programs separate an archive's folders with backslashes.
+        return self.file / self.inner.replace("\\", "/") if self.inner else self.file
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
@@ -74,6 +75,18 @@ class Member:
             except UnicodeDecodeError:
                 raise DataError(f"{self}, line {number}: this is not UTF-8 text") from None
 
+    @contextmanager
+    def parquet(self) -> Iterator[Any]:
+        """It as a `pyarrow.parquet.ParquetFile` that is streamed."""
+        import pyarrow
+        from pyarrow.parquet import ParquetFile
+
+        try:
+            with self.open() as stream:
+                yield ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
+        except (pyarrow.ArrowException, ValueError) as error:
+            raise DataError(f"{self} cannot be read as Parquet: {error}") from None
+
 
 def archive_members(archive: Path) -> list[Member]:
     """The files in a zip archive, without those that macOS adds."""
@@ -88,20 +101,6 @@ def archive_members(archive: Path) -> list[Member]:
         raise DataError(f"{archive} has a password; unpack it and use the unpacked copy")
     names = (entry.filename for entry in entries if not entry.is_dir())
     return [Member(archive, name) for name in names if "__MACOSX" not in name]
-
-
-def corpus_members(archive: Path) -> list[Member]:
-    """A corpus's files are found by their paths, so none may lead out of the archive."""
-    members = archive_members(archive)
-    for name in (_slashed(member.inner or "") for member in members):
-        if name.startswith("/") or ".." in PurePosixPath(name).parts:
-            raise DataError(f"{archive} is refused: its member {name!r} points outside it")
-    return members
-
-
-def _slashed(name: str) -> str:
-    """Some Windows programs separate an archive's folders with backslashes."""
-    return name.replace("\\", "/")
 
 
 def aligned_lines(

@@ -6,7 +6,8 @@ from pathlib import Path, PurePosixPath
 from typing import Any, Literal
 
 from data_prep.corpora.rows import CorpusRow
-from data_prep.files import Member, corpus_members
+from data_prep.errors import DataError
+from data_prep.files import Member, archive_members
 from data_prep.tasks import Task
 
 HUB = "https://huggingface.co"
@@ -96,7 +97,10 @@ class Corpus:
 
 def in_archive(archive: Path, parts: tuple[ReleasePart, ...]) -> dict[ReleasePart, Member]:
     """Those of `parts` that the archive holds, under whatever folders."""
-    members = sorted(corpus_members(archive), key=lambda member: len(str(member)))
+    members = sorted(archive_members(archive), key=lambda member: len(str(member)))
+    for member in members:
+        if not member.path.is_relative_to(archive) or ".." in member.path.relative_to(archive).parts:
+            raise DataError(f"{archive} is refused: its member {member.inner!r} points outside it")
     found = {part: [m for m in members if m.path.as_posix().endswith(f"/{part.name}")] for part in parts}
     return {part: matches[0] for part, matches in found.items() if matches}
 

@@ -6,7 +6,6 @@ from typing import Any
 
 from data_prep.corpora.corpus import Corpus, unconfirmed_hub_file
 from data_prep.corpora.rows import CorpusRow, Tally, json_object, numbered_lines, parsed, plain_example, text
-from data_prep.errors import DataError
 from data_prep.files import Member
 from data_prep.hashing import wording
 from data_prep.tasks import TASKS
@@ -25,16 +24,9 @@ def read(members: Sequence[Member], tally: Tally) -> Iterator[CorpusRow]:
 
 
 def _parquet_rows(member: Member) -> Iterator[dict[str, Any]]:
-    import pyarrow
-    import pyarrow.parquet
-
-    try:
-        with member.open() as stream:
-            file = pyarrow.parquet.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
-            for batch in file.iter_batches(batch_size=1000, use_threads=False):
-                yield from batch.to_pylist()
-    except pyarrow.ArrowException as error:
-        raise DataError(f"{member} is not a Parquet file, or only a part of one") from error
+    with member.parquet() as file:
+        for batch in file.iter_batches(batch_size=1000, use_threads=False):
+            yield from batch.to_pylist()
 
 
 def _post(fields: dict[str, Any]) -> CorpusRow:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from data_prep.errors import DataError
+from data_prep.files import Member
 from data_prep.tables.cells import as_text
 from data_prep.tables.locations import HubTable
 from data_prep.tables.table import Row, RowStream, check_size, header_fit, name_key
@@ -96,16 +97,10 @@ def stream_hub(source: HubTable, names: Sequence[str]) -> RowStream:
 
 
 def _parquet_records(path: Path) -> Iterator[PlacedObject]:
-    import pyarrow
-    from pyarrow.parquet import ParquetFile
-
-    try:
-        with ParquetFile(path) as file:
-            groups = map(file.metadata.row_group, range(file.metadata.num_row_groups))
-            check_size(path, sum(group.total_byte_size for group in groups), "unpacks to")
-            yield from _arrow_records(str(path), file.iter_batches(_BATCH_ROWS))
-    except (pyarrow.ArrowException, OSError, ValueError) as error:
-        raise DataError(f"{path} cannot be read as Parquet: {error}") from None
+    with Member(path).parquet() as file:
+        groups = map(file.metadata.row_group, range(file.metadata.num_row_groups))
+        check_size(path, sum(group.total_byte_size for group in groups), "unpacks to")
+        yield from _arrow_records(str(path), file.iter_batches(_BATCH_ROWS, use_threads=False))
 
 
 def _json_values(path: Path) -> Iterator[PlacedObject]:
