@@ -1,7 +1,6 @@
 """One `[[datasets]]` entry of a study file."""
 
 import difflib
-from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
@@ -17,7 +16,6 @@ from data_prep.tables.locations import (
     UrlTable,
     local_files,
     parse_source,
-    resolved,
     tables_in,
 )
 from data_prep.tasks import TASKS, Task, make_task
@@ -106,14 +104,7 @@ class DatasetSpec(BaseModel):
     @classmethod
     def _parse_source(cls, value: Any, _: object, info: ValidationInfo) -> TableSource | None:
         """Pydantic would list why the value is none of the forms, by their class names."""
-        return None if value is None else parse_source(value, _folder(info))
-
-    @field_validator("files", "kept_ids")
-    @classmethod
-    def _resolve_paths(cls, value: Any, info: ValidationInfo) -> Any:
-        if isinstance(value, tuple):
-            return tuple(resolved(path, _folder(info)) for path in value)
-        return value and resolved(value, _folder(info))
+        return None if value is None else parse_source(value, info)
 
     @model_validator(mode="after")
     def _check_combination(self) -> "DatasetSpec":
@@ -178,7 +169,3 @@ class DatasetSpec(BaseModel):
             raise ValueError(
                 f"dataset {self.name!r}: `kept_ids` settles the pairs, so remove one of {' and '.join(used)}"
             )
-
-
-def _folder(info: ValidationInfo) -> Path:
-    return Path((info.context or {}).get("folder") or "")

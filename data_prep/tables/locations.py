@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 from typing import Annotated, Any
 from urllib.parse import unquote, urlsplit
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, field_validator, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationInfo, field_validator, model_validator
 
 from data_prep.files import home_expanded
 from data_prep.tables.text_files import reference_files
@@ -14,13 +14,14 @@ from data_prep.tables.text_files import reference_files
 _FORMS = "a path, { url, sha256 }, { hub }, { input, target }, or a list of those"
 
 
-def _check_path(value: object) -> object:
+def _resolved(value: object, info: ValidationInfo) -> Path:
+    """A study's paths are relative to its file, whose `folder` is the context of the validation."""
     if not isinstance(value, str | os.PathLike):
         raise ValueError(f"give a file's path in quotes, not {value!r:.60}")
-    return value
+    return Path((info.context or {}).get("folder") or "") / home_expanded(value)
 
 
-File = Annotated[Path, BeforeValidator(_check_path)]
+File = Annotated[Path, BeforeValidator(_resolved)]
 Paths = Annotated[tuple[File, ...], BeforeValidator(lambda v: v if isinstance(v, list | tuple) else (v,))]
 
 
@@ -83,20 +84,16 @@ OneTable = Path | HubTable | UrlTable | ParallelFiles
 TableSource = OneTable | tuple[OneTable, ...]
 
 
-def parse_source(value: Any, folder: Path) -> TableSource:
-    """A study's `pool` or `test`, with its paths relative to `folder`."""
+def parse_source(value: Any, info: ValidationInfo) -> TableSource:
+    """A study's `pool` or `test`."""
     if not isinstance(value, list | tuple):
-        return _parse_table(value, folder)
+        return _parse_table(value, info)
     if not value:
         raise ValueError("the list of files is empty")
-    return tuple(_parse_table(table, folder) for table in value)
+    return tuple(_parse_table(table, info) for table in value)
 
 
-def resolved(path: str | Path, folder: Path) -> Path:
-    return folder / home_expanded(path)
-
-
-def _parse_table(value: Any, folder: Path) -> OneTable:
+def _parse_table(value: Any, info: ValidationInfo) -> OneTable:
     if isinstance(value, dict):
         kinds: list[type[_Location]] = [HubTable, UrlTable, ParallelFiles]
         kind = max(kinds, key=lambda kind: len(value.keys() & kind.model_fields))
@@ -107,15 +104,12 @@ def _parse_table(value: Any, folder: Path) -> OneTable:
                 f" (did you mean {key!r}?)" for key in get_close_matches(unknown, kind.model_fields, 1)
             )
             raise ValueError(f"unknown key {unknown!r}{hint}")
-        value = kind.model_validate(value)
+        value = kind.model_validate(value, context=info.context)
     if isinstance(value, str) and value.startswith(("http://", "https://")):
         raise ValueError(f'write an address as {{ url = "{value}", sha256 = "..." }}')
     if isinstance(value, str | os.PathLike):
-        return resolved(os.fspath(value), folder)
-    if isinstance(value, ParallelFiles):
-        targets = tuple(resolved(path, folder) for path in value.target)
-        return ParallelFiles(input=resolved(value.input, folder), target=targets)
-    if isinstance(value, HubTable | UrlTable):
+        return _resolved(value, info)
+    if isinstance(value, HubTable | UrlTable | ParallelFiles):
         return value
     raise ValueError(f"give {_FORMS}, not {value!r:.60}")
 

@@ -54,6 +54,9 @@ def test_paths_are_relative_to_the_study_file(tmp_path, monkeypatch):
     copy = DatasetSpec.model_validate({"name": "tldr", "files": ["~/a", "/b", "~c d"]}, context=context)
     assert (table.pool, table.test) == (tmp_path / "pool.csv", HubTable(hub="a/b"))
     assert copy.files == (Path("/home/ada/a"), Path("/b"), tmp_path / "~c d")
+    files = {"input": "a.de", "target": "~/a.en"}
+    parallel = DatasetSpec.model_validate(TABLE | {"pool": [files]}, context=context).pool[0]
+    assert (parallel.input, parallel.target) == (tmp_path / "a.de", (Path("/home/ada/a.en"),))
     assert DatasetSpec.model_validate_json(table.model_dump_json()) == table
 
 
