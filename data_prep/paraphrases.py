@@ -11,7 +11,7 @@ import os
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
 
@@ -78,8 +78,8 @@ def filtered_pairs(
 ) -> list[Example]:
     """The first `limit` pairs that pass. Clusters that the journal knows are not scored again."""
     kept: list[Example] = []
-    with locked(journal_path, f"filtering {title}"), _Progress(title) as progress:
-        journal = Journal(journal_path)
+    with locked(journal_path, f"filtering {title}"):
+        journal, progress = Journal(journal_path), _Progress(title)
         rows_seen = 0
         for chunk in _chunks(clusters):
             started = time.monotonic()
@@ -162,35 +162,24 @@ def _score(
     return sum(cluster.rows for cluster, _ in chunk)
 
 
+@dataclass
 class _Progress:
-    """A bar on a terminal, else a line now and then. Rows replayed from the journal do not count as speed."""
+    """A line now and then. Rows replayed from the journal do not count as speed."""
 
-    def __init__(self, title: str) -> None:
-        self._title = title
-        self._rows, self._seconds, self._logged_at = 0, 0.0, -math.inf
-
-    def __enter__(self) -> "_Progress":
-        layout = "{desc}: {percentage:3.0f}%|{bar}|{postfix}"
-        self._bar = tqdm(
-            desc=f"Filtering {self._title}", total=1, bar_format=layout, disable=None, leave=False
-        )
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._bar.close()
+    title: str
+    rows: int = 0
+    seconds: float = 0.0
+    logged_at: float = -math.inf
 
     def report(self, seen: int, needed: int, kept: int, scored: int, seconds: float) -> None:
         if not scored:
             return
-        self._rows += scored
-        self._seconds += seconds
-        left = tqdm.format_interval((needed - seen) * self._seconds / self._rows)
-        state = f"{kept:,} kept of {seen:,}, about {left} left"
-        self._bar.total, self._bar.n = needed, seen
-        self._bar.set_postfix_str(state)
-        if self._bar.disable and time.monotonic() - self._logged_at > _SECONDS_BETWEEN_LOG_LINES:
-            log.info("filtering %s: %s", self._title, state)
-            self._logged_at = time.monotonic()
+        self.rows += scored
+        self.seconds += seconds
+        if time.monotonic() - self.logged_at > _SECONDS_BETWEEN_LOG_LINES:
+            left = tqdm.format_interval((needed - seen) * self.seconds / self.rows)
+            log.info("filtering %s: %s kept of %s, about %s left", self.title, f"{kept:,}", f"{seen:,}", left)
+            self.logged_at = time.monotonic()
 
 
 def format_kept_ids(ids: Iterable[str]) -> str:
