@@ -17,6 +17,8 @@ from data_prep.files import Member
 from data_prep.hashing import wording
 from data_prep.tasks import TASKS
 
+Question = tuple[str, Any] | Exception  # its context and its fields, or why its line cannot be read
+
 _EXPECTED = "a context, and qas with qid, question and detected_answers"
 
 
@@ -25,8 +27,8 @@ def read(members: Sequence[Member], tally: Tally) -> Iterator[CorpusRow]:
         yield from parsed(member, _questions(member), _row, tally, expected=_EXPECTED)
 
 
-def _questions(member: Member) -> Iterator[tuple[int, tuple[str, Any] | Exception]]:
-    """Each question with its context. A line that cannot be read counts as one bad question."""
+def _questions(member: Member) -> Iterator[tuple[int, Question]]:
+    """A line that cannot be read counts as one bad question."""
     for number, line in numbered_lines(member):
         try:
             article = json_object(line)
@@ -37,7 +39,9 @@ def _questions(member: Member) -> Iterator[tuple[int, tuple[str, Any] | Exceptio
             yield number, error
 
 
-def _row(question: tuple[str, Any]) -> CorpusRow:
+def _row(question: Question) -> CorpusRow:
+    if isinstance(question, Exception):
+        raise question
     context, qa = question
     detected = qa["detected_answers"][0]
     start, last = detected["char_spans"][0]

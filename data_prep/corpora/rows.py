@@ -50,7 +50,7 @@ class Tally:
 
 def parsed(
     member: Member,
-    rows: Iterable[tuple[int, Raw | Exception]],
+    rows: Iterable[tuple[int, Raw]],
     parse: Callable[[Raw], Parsed],
     tally: Tally,
     *,
@@ -62,8 +62,6 @@ def parsed(
     good, bad, first_bad = 0, 0, ""
     for number, row in rows:
         try:
-            if isinstance(row, Exception):  # the reader could not even make out the row
-                raise row
             result = parse(row)
         except (ValueError, LookupError, TypeError) as error:
             bad += 1
