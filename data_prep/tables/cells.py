@@ -88,9 +88,7 @@ def excel_length(text: str) -> int:
 def written_list(text: str) -> list[str] | None:
     """The texts of `["a", "b"]`, `['a', 'b']` or `{"text": ["a", "b"]}`, and None for anything else."""
     text = text.strip()
-    if not text.startswith(("[", "{")):
-        return None
-    if not (found := re.fullmatch(_LIST if text[0] == "[" else _SQUAD_ANSWERS, text, re.DOTALL)):
+    if not (found := re.fullmatch(_LIST if text.startswith("[") else _SQUAD_ANSWERS, text, re.DOTALL)):
         return None
     try:
         return [_unquoted(item) for item in re.findall(_STRING, found[1], re.DOTALL)]
