@@ -16,7 +16,7 @@ from typing import IO, Any, AnyStr, NamedTuple, TypeVar
 
 from data_prep.errors import DataError
 
-File = TypeVar("File")
+AnyFile = TypeVar("AnyFile")
 
 _UNREADABLE = (OSError, EOFError, RuntimeError, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
 
@@ -104,7 +104,7 @@ def archive_members(archive: Path) -> list[Member]:
 
 
 def aligned_lines(
-    files: Sequence[File], lines_of: Callable[[File], Iterable[AnyStr]]
+    files: Sequence[AnyFile], lines_of: Callable[[AnyFile], Iterable[AnyStr]]
 ) -> Iterator[tuple[int, list[AnyStr]]]:
     """The numbered lines of parallel files, one from each, unless all of them are blank."""
     for number, lines in enumerate(zip_longest(*map(lines_of, files)), 1):
