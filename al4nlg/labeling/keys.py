@@ -5,7 +5,7 @@ Keys and draft checks are stored in users' sheets. To change how one is made, gi
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from al4nlg.labeling.damage import plain
@@ -13,7 +13,8 @@ from data_prep.errors import DataError
 from data_prep.examples import Example
 from data_prep.hashing import short_hash
 from data_prep.tables.cells import unspell
-from data_prep.tables.table import Table, name_key
+from data_prep.tables.columns import row_id
+from data_prep.tables.table import Row, Table, name_key
 
 KEY = "row_key"
 KEY_BESIDE_THE_POOLS = "row_key (al4nlg)"  # its name if the pool has a column "row_key" of its own
@@ -35,6 +36,11 @@ _MARKS = {"h": HOLDOUT, "r": "", "s": A_STRATEGY}
 def text_key(example: Example) -> str:
     """What a row is known by. It follows from the text alone, so the pool may be sorted or extended."""
     return short_hash(*map(plain, example.content))
+
+
+def generated_id(example: Example) -> str:
+    """The id of a row whose pool has none."""
+    return row_id(example.input, example.answer, example.extras)
 
 
 @dataclass(frozen=True)
@@ -92,36 +98,31 @@ def key_column(table: Table, texts: Collection[int]) -> int | None:
     return max(counts, key=counts.__getitem__, default=None)
 
 
-def refuse_misplaced_keys(
-    keys: Sequence[RowKey | None], examples: Sequence[Example], places: Sequence[str]
-) -> None:
-    """A key beside another text is a corrected row, unless the text or id that it belongs to is elsewhere."""
-    texts = [*map(text_key, examples)]
-    changed = [at for at, key in enumerate(keys) if not key or key.text != texts[at]]
-    for pairs in (
-        {at: (key.text if (key := keys[at]) else "", texts[at]) for at in changed},
-        {at: (key.id if (key := keys[at]) else "", _id_check(examples[at].id)) for at in changed},
-    ):
-        if (moved := first_displaced(pairs)) is not None:
-            raise misplaced(places[moved], None)
+def displaced(hashes: Mapping[str, tuple[str, str]]) -> list[str]:
+    """The places that hold what another has lost. Each comes with the hash that we wrote and today's."""
+    changed = {place: (written, now) for place, (written, now) in hashes.items() if written != now}
+    lost = {written for written, _ in changed.values()}
+    return [place for place, (_, now) in changed.items() if now in lost]
 
 
-def first_displaced(pairs: dict[int, tuple[str, str]]) -> int | None:
-    """Each row has the hash that we wrote and the one that it has now. The first whose own is in another."""
-    strays = {now for written, now in pairs.values() if now != written}
-    return next((at for at, (written, now) in pairs.items() if now != written and written in strays), None)
+def refuse_misplaced(rows: Sequence[Row], keys: Sequence[RowKey | None], examples: Sequence[Example]) -> None:
+    """Our key or id beside another text is a corrected row, unless its own text or id is elsewhere."""
+    by_text, by_id, by_generated_id = {}, {}, {}
+    for row, key, example in zip(rows, keys, examples, strict=True):
+        if key and key.text == text_key(example):
+            continue
+        by_text[row.place] = key.text if key else "", text_key(example)
+        by_id[row.place] = key.id if key else "", _id_check(example.id)
+        by_generated_id[row.place] = example.id, generated_id(example)
+    if places := displaced(by_text) or displaced(by_id) or displaced(by_generated_id):
+        raise misplaced(places[0])
 
 
-def misplaced(place: str, identifier: str | None) -> DataError:
-    """`identifier` is the id of a row that has no key."""
-    name, columns = (
-        ("its row key", f"the columns {KEY} and id")
-        if identifier is None
-        else (f"the id {identifier!r}", "the id column")
-    )
+def misplaced(place: str) -> DataError:
     return DataError(
-        f"{place}: the text belongs to another row than {name} does, as happens when a column is left out of "
-        f"a sort. Undo the sort or, if every label stands beside its own text, delete {columns}"
+        f"{place}: the text belongs to another row than the id or the row key does, as happens when a column "
+        "is left out of a sort. Undo the sort or, if every label stands beside its own text, delete the "
+        f"columns id and {KEY}"
     )
 
 

@@ -15,9 +15,9 @@ from al4nlg.labeling.damage import (
     looks_garbled,
     same_value,
 )
-from al4nlg.labeling.keys import text_key
+from al4nlg.labeling.keys import misplaced, text_key
 from al4nlg.labeling.sheets import Annotation, Sheet
-from al4nlg.labeling.unkeyed import UnkeyedIndex, refuse_misplaced_ids
+from al4nlg.labeling.unkeyed import UnkeyedIndex
 from data_prep.errors import DataError
 from data_prep.examples import Example
 from data_prep.tables.columns import identified
@@ -83,17 +83,11 @@ class Pool:
         return UnkeyedIndex(self.by_id)
 
     def _origins(self, name: str, rows: Sequence[Annotation]) -> list[Example | None]:
-        """The pool's row for each. A key finds none once that row, or the prompt's columns, changed."""
-        origins = [_closest(row.example, self.with_key(row.key.text)) if row.key else None for row in rows]
-        if all(origins):
-            self._refuse_moved(rows, origins)
-            return origins
-        refuse_misplaced_ids(rows)
-        origins = [
-            origin or self._unkeyed.with_generated_id(row.example.id)
-            for row, origin in zip(rows, origins, strict=True)
-        ]
+        """The pool's row for each."""
+        origins = [*map(self._by_hash, rows)]
         self._refuse_moved(rows, origins)
+        if all(origins):
+            return origins
         by_text = [
             _closest(
                 row.example, self.with_key(text_key(row.example)) or self._unkeyed.with_start(row.example)
@@ -102,19 +96,24 @@ class Pool:
         ]
         return self._unkeyed.origins(name, rows, origins, by_text)
 
+    def _by_hash(self, row: Annotation) -> Example | None:
+        """A key finds none once the pool's row, or the prompt's columns, changed."""
+        keyed = _closest(row.example, self.with_key(row.key.text)) if row.key else None
+        return keyed or self._unkeyed.with_generated_id(row.example.id)
+
     def _refuse_moved(self, rows: Sequence[Annotation], origins: Sequence[Example | None]) -> None:
         """What only the pool shows: another row's text, or one column of several that was sorted alone."""
         claims = []
         for row, origin in zip(rows, origins, strict=True):
             if origin and self._has_another_rows_text(row, origin):
-                raise row.misplaced()
+                raise misplaced(row.place)
             if origin:
                 claims.append((row, origin))
             elif not row.key and len(found := self._unkeyed.with_id(row.example.id)) == 1:
                 claims.append((row, found[0]))
         moved = first_shuffled([origin for _, origin in claims], [row.example for row, _ in claims])
         if moved is not None:
-            raise claims[moved][0].misplaced()
+            raise misplaced(claims[moved][0].place)
 
     def _has_another_rows_text(self, row: Annotation, origin: Example) -> bool:
         """A small correction can make two rows equal too, but it leaves the id as it was."""

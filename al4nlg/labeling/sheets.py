@@ -17,11 +17,11 @@ from al4nlg.labeling.keys import (
     SELECTED_BY,
     UNIFORM,
     RowKey,
+    displaced,
     draft_check,
     key_column,
     means_unusable,
-    misplaced,
-    refuse_misplaced_keys,
+    refuse_misplaced,
     text_key,
 )
 from data_prep.errors import DataError
@@ -62,9 +62,6 @@ class Annotation:
             return self.key.text
         return text_key(self.origin or self.example)
 
-    def misplaced(self) -> DataError:
-        return misplaced(self.place, None if self.key else self.example.id)
-
 
 class Sheet:
     """A table that may hold labels: one of our sheets, an export of Label Studio, or the user's own."""
@@ -81,15 +78,8 @@ class Sheet:
         self._selected_by, self._check = table.find(SELECTED_BY), table.find(DRAFT_CHECK)
         drafts = present(table, [DRAFT_BESIDE_THE_POOLS, DRAFT]) if self._check is not None else ()
         self._draft = drafts[0] if drafts and not self.from_label_studio else None
-        self.layout = (
-            replace(layout, targets=self._label_columns(layout)) if lenient or self.is_ours else layout
-        )
-        # The checks of the drafts that no longer stand in their own row.
-        self._displaced = {
-            self._cell(row, self._check)
-            for row in (table.rows if self._draft is not None else ())
-            if draft_check(self._cell(row, self._draft)) != self._cell(row, self._check)
-        }
+        self._is_handed_back = lenient or self.is_ours  # and not a pool as the user made it
+        self.layout = replace(layout, targets=self._label_columns(layout)) if self._is_handed_back else layout
 
     @property
     def own_columns(self) -> set[int]:
@@ -118,8 +108,8 @@ class Sheet:
         keys = [
             RowKey.read(cell, row.place) if (cell := self._cell(row, self._key)) else None for row in rows
         ]
-        if any(keys):
-            refuse_misplaced_keys(keys, examples, [row.place for row in rows])
+        if self._is_handed_back:
+            refuse_misplaced(rows, keys, examples)
         annotations, overruled = [], []
         for row, example, key in zip(rows, examples, keys, strict=True):
             labels, way = self._labels(row), self._way(row)
@@ -258,7 +248,7 @@ class Sheet:
         if not draft or draft_check(draft) == self._cell(row, self._check):
             return ()
         assert self._draft is not None
-        if draft_check(draft) in self._displaced:
+        if row.place in self._displaced_drafts:
             raise self.layout.error(
                 row,
                 self._draft,
@@ -274,6 +264,14 @@ class Sheet:
                 "Move it to 'target' if it is a label, or else empty the cell",
             )
         return (draft,)
+
+    @cached_property
+    def _displaced_drafts(self) -> set[str]:
+        hashes = {
+            row.place: (self._cell(row, self._check), draft_check(self._cell(row, self._draft)))
+            for row in self.table.rows
+        }
+        return set(displaced(hashes))
 
     def _title(self, column: int) -> str:
         header = self.table.header

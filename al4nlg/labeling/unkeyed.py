@@ -17,11 +17,10 @@ from al4nlg.labeling.damage import (
     number_span,
     same_value,
 )
-from al4nlg.labeling.keys import first_displaced
+from al4nlg.labeling.keys import generated_id
 from al4nlg.labeling.sheets import Annotation
 from data_prep.examples import Example
 from data_prep.tables.cells import CUT_MARK, EXCEL_CELL_LIMIT
-from data_prep.tables.columns import row_id
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +30,7 @@ _ALIKE_IF_IDS_ARE_UNTESTED = 0.8  # where no other row of the file confirms that
 class UnkeyedIndex:
     def __init__(self, by_id: Mapping[str, Example]) -> None:
         self._by_id, pool = by_id, by_id.values()
-        self._by_generated_id = {_generated_id(example): example for example in pool}
+        self._by_generated_id = {generated_id(example): example for example in pool}
         self._numbered = sorted((span[0], e.id) for e in pool if (span := number_span(e.id)))
         self._long = [example for example in pool if len(example.input) > EXCEL_CELL_LIMIT // 8]
 
@@ -91,17 +90,6 @@ class UnkeyedIndex:
                 *(name, len(doubtful), doubtful[0]),
             )
         return origins
-
-
-def refuse_misplaced_ids(rows: Sequence[Annotation]) -> None:
-    """This needs no pool, and sees only the ids that we generated."""
-    pairs = {at: (row.example.id, _generated_id(row.example)) for at, row in enumerate(rows) if not row.key}
-    if (moved := first_displaced(pairs)) is not None:
-        raise rows[moved].misplaced()
-
-
-def _generated_id(example: Example) -> str:
-    return row_id(example.input, example.answer, example.extras)
 
 
 def _most_alike(row: Example, candidates: Sequence[Example], threshold: float) -> Example | None:

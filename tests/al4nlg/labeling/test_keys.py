@@ -97,7 +97,7 @@ def test_without_their_keys_rows_are_found_as_in_older_sheets(batch, pool):
 @pytest.mark.parametrize("moved", [["row_key"], ["id", "input"], ["input", "target"]], ids="+".join)
 def test_a_key_that_was_left_out_of_a_sort_is_refused(batch, pool, moved):
     rotate(*moved)
-    with pytest.raises(DataError, match=r"1\.csv, line 2: the text belongs to another row than its row key"):
+    with pytest.raises(DataError, match=r"1\.csv, line 2: the text belongs to another row than the id"):
         session(pool, SHEET)
 
 
