@@ -30,17 +30,14 @@ class Pool:
     def __init__(self, sheet: Sheet | None) -> None:
         """With no sheet, the pool is empty, and labeled rows are taken as they stand."""
         self.sheet = sheet
-        self.examples: list[Example] = []
         self.by_id: dict[str, Example] = {}
         self.rows: dict[str, Row] = {}  # by id
         self.annotations: list[Annotation] = []  # the labels and marks that the pool has itself
         if sheet is None:
             return
         rows = _rows_with_text(sheet)
-        self.examples = identified(rows, sheet.layout)
-        for row, example, found in zip(
-            rows, self.examples, sheet.annotations(rows, self.examples), strict=True
-        ):
+        examples = identified(rows, sheet.layout)
+        for row, example, found in zip(rows, examples, sheet.annotations(rows, examples), strict=True):
             self.by_id.setdefault(example.id, example)
             self.rows.setdefault(example.id, row)
             sheet.refuse_damaged_text(row, found)
@@ -74,7 +71,7 @@ class Pool:
     @cached_property
     def _by_key(self) -> dict[str, list[Example]]:
         index: dict[str, list[Example]] = {}
-        for example in self.examples:
+        for example in self.by_id.values():
             index.setdefault(text_key(example), []).append(example)
         return index
 

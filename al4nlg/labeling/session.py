@@ -102,17 +102,7 @@ class Session:
 
     @property
     def summary(self) -> str:
-        state = self._ledger.state
-        waiting = sum(not example.references for example in state.held_out)
-        counts = {
-            "labeled": len(state.labeled),
-            "held out" + f" ({waiting} of them with no label yet)" * bool(waiting): len(state.held_out),
-            "unusable": state.unusable,
-            "labeled but overlapping a test row": state.overlapping_labeled,
-            "unlabeled but overlapping a test row": state.overlapping_unlabeled,
-            "unlabeled": len(state.unlabeled),
-        }
-        return "Rows: " + (", ".join(f"{n:,} {kind}" for kind, n in counts.items() if n) or "none") + "."
+        return self._ledger.state.summary
 
     def select(
         self,

@@ -44,35 +44,35 @@ class LabelingState:
     labeled: list[Example]  # those of `training`
     held_out: list[Example]  # some may have no label yet
     unlabeled: list[Example]  # in the pool's order, each input once
-    # The numbers of the other rows:
-    unusable: int
-    overlapping_labeled: int
-    overlapping_unlabeled: int
+    summary: str
 
 
 def state_of(pool: Pool, annotations: Iterable[Annotation], overlap: Overlap) -> LabelingState:
     """A row that overlaps a held-out one is neither trained on nor offered."""
-    settled = settle(annotations, pool.rows)
+    settled = settle(annotations, pool.by_id)
     tests = [row for row in settled if row.is_held_out]
     labeled = [row for row in settled if not (row.is_held_out or row.unusable)]
     training = apart(labeled, tests, overlap)
 
     taken = {copy.content for row in settled for key in row.keys for copy in pool.with_key(key)}
     left: dict[tuple[str, ...], Example] = {}
-    for example in pool.examples:
+    for example in pool.by_id.values():
         if example.content not in taken:
             left.setdefault(example.content, example)
     unlabeled = overlap.apart(list(left.values()), versions_of(tests))
-    return LabelingState(
-        settled=settled,
-        training=training,
-        labeled=[row.example for row in training],
-        held_out=[row.example for row in tests],
-        unlabeled=unlabeled,
-        unusable=sum(row.unusable for row in settled),
-        overlapping_labeled=len(labeled) - len(training),
-        overlapping_unlabeled=len(left) - len(unlabeled),
-    )
+
+    waiting = sum(not row.example.references for row in tests)
+    counts = {
+        "labeled": len(training),
+        "held out" + f" ({waiting} of them with no label yet)" * bool(waiting): len(tests),
+        "unusable": sum(row.unusable for row in settled),
+        "labeled but overlapping a test row": len(labeled) - len(training),
+        "unlabeled but overlapping a test row": len(left) - len(unlabeled),
+        "unlabeled": len(unlabeled),
+    }
+    summary = "Rows: " + (", ".join(f"{n:,} {kind}" for kind, n in counts.items() if n) or "none") + "."
+    examples, held_out = [row.example for row in training], [row.example for row in tests]
+    return LabelingState(settled, training, examples, held_out, unlabeled, summary)
 
 
 def apart(rows: Sequence[SettledRow], tests: Sequence[SettledRow], overlap: Overlap) -> list[SettledRow]:
