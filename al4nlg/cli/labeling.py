@@ -111,9 +111,16 @@ language = click.option("--language", help="A code such as de. It decides how me
 @language
 @running_options
 def select(
-    file: Sequence[Path], n: int, output: Path, labeled: Sequence[Path], strategy: str, holdout: int,
-    drafts: bool, save_model: Path | None, **given: Any,
-) -> None:  # fmt: skip
+    file: Sequence[Path],
+    n: int,
+    output: Path,
+    labeled: Sequence[Path],
+    strategy: str,
+    holdout: int,
+    drafts: bool,
+    save_model: Path | None,
+    **given: Any,
+) -> None:
     """Write the next rows of FILE to label. Several files make one pool."""
     session = Session(file, **_given(given))
     session.label(labeled, leave_out=[output])

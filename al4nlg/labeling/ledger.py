@@ -26,7 +26,6 @@ from al4nlg.labeling.keys import (
     RowKey,
     draft_check,
     key_title,
-    text_key,
 )
 from al4nlg.labeling.pool import Pool
 from al4nlg.labeling.sheets import Annotation, Sheet
@@ -73,17 +72,15 @@ class Ledger:
 
     def offer(self, identifier: str, selected_by: str, draft: str | None) -> None:
         """Remember how a row was selected, since labels that come back from Python do not say."""
-        self._state = None
         example = self.pool.by_id[identifier]
-        self._said["batch", text_key(example)] = [
-            Annotation("the batch", example, selected_by, origin=example)
-        ]
+        offered = Annotation("the batch", example, selected_by, origin=example)
+        self._said["batch", offered.original_key] = [offered]
         if draft:
             self._drafts[identifier] = draft
+        self._state = None
 
     def add(self, labels: Rows | Mapping[Any, Any], leave_out: Sequence[Path]) -> None:
         """A file that is passed again is read again. From Python, a row's new labels replace its old ones."""
-        self._state = None
         if isinstance(labels, Mapping):
             labels = [{"id": identifier, "target": target} for identifier, target in labels.items()]
         rows = _as_list(labels, self.task)
@@ -91,6 +88,7 @@ class Ledger:
             self._add_files([home_expanded(row) for row in rows], leave_out)
         else:
             self._add_records(records_in(rows, self.task))
+        self._state = None
 
     def split(self, test: Rows | None) -> tuple[list[Example], list[Example]]:
         """The training rows and the test rows, which are those of `test` or else the held-out ones."""

@@ -135,6 +135,12 @@ def test_labels_from_python_can_be_corrected_and_stored():
     }
 
 
+def test_labels_may_come_from_a_generator_that_asks_the_session():
+    labeling = session()
+    labeling.label({"id": labeling.unlabeled[at].id, "target": "x"} for at in range(2))
+    assert [example.input for example in labeling.labeled] == TEXTS[:2]
+
+
 def test_a_prompt_over_several_columns_needs_no_task(parrot):
     save(Path("pool.csv"), [["Tone", "Mail text"], ["kind", "pay now"], ["firm", "pay now"]])
     prompt = ["--prompt", "In a {Tone} way: {Mail text}"]
