@@ -172,6 +172,20 @@ def test_answers_that_were_sorted_alone_are_refused(keys):
         session.label(fill(fill(Path("1.csv"), sorted(row["answer"] for row in pool), "answer"), "abcde"))
 
 
+def test_a_sheet_without_keys_that_serves_as_the_pool_is_checked_too():
+    _, sheet = sheet_of(RUSSIAN, keys=False)
+    fill(fill(sheet, sorted(RUSSIAN), "input"), "abcd")
+    with pytest.raises(DataError, match=r"line \d: the text belongs to another row"):
+        Session(sheet, task="summarization")
+
+
+def test_a_row_that_the_pool_repeats_is_still_found_by_its_id():
+    row = {"id": 4, "input": "café closed, no café"}
+    saved = {"id": 4, "input": "caf? closed, no caf?", "target": "a"}
+    session = Session([row, row], task="summarization", labeled=[saved])
+    assert ([e.input for e in session.labeled], session.unlabeled) == ([row["input"]], [])
+
+
 def test_ties_follow_a_seeded_order_and_neither_the_alphabet_nor_the_file():
     texts = [f"{letter} is broken" for letter in "abcdefghijklmnop"]
 
