@@ -4,12 +4,10 @@ from collections.abc import Collection, Sequence
 from operator import itemgetter
 from pathlib import Path
 
-from data_prep.prepared import load_prepared
 from repro.errors import SettingsError
 from repro.jobs import Job
-from repro.models.engines import LearnerCache
 from repro.run.preparation import Preparation
-from repro.run.trajectory import make_experiment
+from repro.run.trajectory import WorkerCache, make_experiment
 from repro.store.identity import differences
 from repro.store.layout import Layout
 from repro.store.provenance import read_study
@@ -32,8 +30,7 @@ def rerun_round(
     setup = Setup(study, layout, ready.checkpoint, ready.engine, device, precision, {}, ready.classifiers)
     if found := differences(recorded, setup.describe(), [job.dataset]):
         raise SettingsError(f"{record.out} is not a run of the study {study.name!r}: {'; '.join(found)}")
-    data = load_prepared(layout.data(job.dataset))
-    experiment = make_experiment(setup, job.dataset, job.repetition, data.train, data.test, LearnerCache())
+    experiment = make_experiment(setup, job, WorkerCache())
     position_of = {example.id: position for position, example in enumerate(experiment.pool)}
     _check_picks(picks, position_of.keys(), sum(recorded.settings.schedule[:number]), record)
     experiment.fit([position_of[picked] for picked in picks], number)

@@ -1,20 +1,19 @@
 """One job: a strategy's rounds on one repetition's pool, each recorded as it ends."""
 
 import platform
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable
+from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
 from time import perf_counter
 
-from data_prep.examples import Example
-from data_prep.prepared import DatasetRecord, PreparedDataset, load_prepared, read_dataset_record
+from data_prep.prepared import PreparedDataset, load_prepared, read_dataset_record
 from repro.errors import SettingsError, StrategyError
 from repro.first_batch import analyze_first_batch, unlabeled_scores, warm_start_labels
 from repro.jobs import Job, draw_pool
 from repro.loop import Experiment, Round, Seeds
 from repro.metrics import make_metric
-from repro.metrics.metric import Metric, OwnMetric
+from repro.metrics.metric import OwnMetric
 from repro.metrics.words import ENGLISH, count_words
 from repro.models.engines import LearnerCache
 from repro.store.identity import RecordFacts
@@ -34,9 +33,6 @@ class WorkerCache:
     """What a worker keeps from one job to the next: the loaded model, and the last dataset's examples."""
 
     def __init__(self) -> None:
-        self.clear()
-
-    def clear(self) -> None:
         self.learners = LearnerCache()
         self._data: PreparedDataset | None = None
 
@@ -51,81 +47,58 @@ def run_trajectory(
 ) -> None:
     """Do whatever the job still lacks. The caller holds its lock."""
     try:
-        trajectory = _begin(setup, job, cache)
+        trajectory = _Trajectory(setup, job, cache)
         trajectory.zero_shot()
         trajectory.first_batch()
         trajectory.rounds(on_round)
     except BaseException:
-        cache.clear()  # the model may be the cause, or be left half trained
+        cache.learners.clear()  # the model may be the cause, or be left half trained
         raise
 
 
-def make_experiment(
-    setup: Setup,
-    dataset: str,
-    repetition: int,
-    train: Sequence[Example],
-    test: Sequence[Example],
-    learners: LearnerCache,
-) -> Experiment:
-    study, task = setup.study, setup.study.dataset(dataset).resolved_task
+def make_experiment(setup: Setup, job: Job, cache: WorkerCache) -> Experiment:
+    study, task = setup.study, setup.study.dataset(job.dataset).resolved_task
+    data, splitting = cache.data(setup.layout.data(job.dataset)), setup.splitting(job.dataset) or ENGLISH
+    classifier = setup.classifiers.get(job.dataset)
     settings = study.engine_settings(setup.device, setup.precision, task.max_new_tokens, task.clean_up_spaces)
+    learner = cache.learners.learner(setup.engine, setup.checkpoint, settings)
+    metric = make_metric(task.metric, setup.device, classifier, splitting=splitting, folder=study.folder)
+    if isinstance(metric, OwnMetric) and metric.source != setup.metric_sources[job.dataset]:
+        raise SettingsError(f"the code of the metric {task.metric} has changed since this run began")
     return Experiment(
-        learner=learners.learner(setup.engine, setup.checkpoint, settings),
-        metric=_metric_of(setup, dataset),
+        learner=learner,
+        metric=metric,
         task=task,
-        pool=draw_pool(study, dataset, repetition, train),
-        test=test,
-        seeds=Seeds(study.seed, dataset, repetition),
-        settings=replace(study.strategy_settings, splitting=setup.splitting(dataset) or ENGLISH),
+        pool=draw_pool(study, job.dataset, job.repetition, data.train),
+        test=data.test,
+        seeds=Seeds(study.seed, job.dataset, job.repetition),
+        settings=replace(study.strategy_settings, splitting=splitting),
         warm_start=study.warm_start,
         num_beams=study.num_beams,
     )
-
-
-def _metric_of(setup: Setup, dataset: str) -> Metric:
-    name, folder = setup.study.dataset(dataset).resolved_task.metric, setup.study.folder
-    splitting = setup.splitting(dataset) or ENGLISH
-    metric = make_metric(
-        name, setup.device, setup.classifiers.get(dataset), splitting=splitting, folder=folder
-    )
-    if isinstance(metric, OwnMetric) and metric.source != setup.metric_sources[dataset]:
-        raise SettingsError(f"the code of the metric {name} has changed since this run began")
-    return metric
 
 
 def make_strategy(variant: Variant, experiment: Experiment, folder: Path) -> Strategy:
     return oracle_for(experiment.pool, experiment.metric) if variant.name == ORACLE else variant.load(folder)
 
 
-def _begin(setup: Setup, job: Job, cache: WorkerCache) -> "_Trajectory":
-    study, variant = setup.study, setup.study.variant(job.strategy)
-    data = cache.data(setup.layout.data(job.dataset))
-    experiment = make_experiment(setup, job.dataset, job.repetition, data.train, data.test, cache.learners)
-    facts = RecordFacts(setup.describe(), job.dataset, job.strategy)
-    zero_shot = setup.store.zero_shot(job.dataset)
-    # The stored facts are the same ones, and in the form that has named the folder's shared work so far.
-    settings = zero_shot.settings if zero_shot else facts.of_rounds[0]
-    if study.warm_start:
-        settings = settings | study.model_dump(include=set(TRAINING_KEYS))
-    shared = SharedWork(setup.layout.shared(job.dataset), settings)
-    warm_labels = sum(study.schedule[: study.warm_start])
-    experiment = replace(experiment, learner=SharedLearner(experiment.learner, shared, warm_labels))
-    strategy = make_strategy(variant, experiment, study.folder)
-    if not variant.function and variant.digest(study.folder) != setup.strategy_sources.get(job.strategy):
-        raise StrategyError(f"the code of {variant.name} has changed since this run began")
-    return _Trajectory(setup, job, facts, data.record, experiment, strategy, shared)
-
-
-@dataclass(frozen=True)
 class _Trajectory:
-    setup: Setup
-    job: Job
-    facts: RecordFacts
-    data: DatasetRecord
-    experiment: Experiment
-    strategy: Strategy
-    shared: SharedWork
+    def __init__(self, setup: Setup, job: Job, cache: WorkerCache) -> None:
+        study, variant = setup.study, setup.study.variant(job.strategy)
+        self.setup, self.job = setup, job
+        experiment = make_experiment(setup, job, cache)
+        self.facts = RecordFacts(setup.describe(), job.dataset, job.strategy)
+        zero_shot = setup.store.zero_shot(job.dataset)
+        # The stored facts are the same ones, and in the form that has named the folder's shared work so far.
+        settings = zero_shot.settings if zero_shot else self.facts.of_rounds[0]
+        if study.warm_start:
+            settings = settings | study.model_dump(include=set(TRAINING_KEYS))
+        self.shared = SharedWork(setup.layout.shared(job.dataset), settings)
+        learner = SharedLearner(experiment.learner, self.shared, sum(study.schedule[: study.warm_start]))
+        self.experiment = replace(experiment, learner=learner)
+        self.strategy = make_strategy(variant, self.experiment, study.folder)
+        if not variant.function and variant.digest(study.folder) != setup.strategy_sources.get(job.strategy):
+            raise StrategyError(f"the code of {variant.name} has changed since this run began")
 
     def zero_shot(self) -> None:
         setup, dataset = self.setup, self.job.dataset
@@ -140,7 +113,7 @@ class _Trajectory:
         started, labeled = perf_counter(), warm_start_labels(experiment, study.schedule)
         key = [[example.id for example in experiment.pool], labeled, experiment.warm_start, experiment.seeds]
         scores = self.shared.array("pool-scores", key, lambda: unlabeled_scores(experiment, labeled))
-        size = study.analysis_size(self.data.train)
+        size = study.analysis_size(len(experiment.pool))
         batch = analyze_first_batch(experiment, self.strategy, size, study.outlier_neighbors, scores, labeled)
         record = FirstBatchRecord(
             settings=self.facts.of_first_batch,
