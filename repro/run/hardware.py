@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from repro.errors import SettingsError
+from repro.models.learner import Precision
 from repro.run.cluster import join_cluster
 from repro.run.processes import Subprocesses, ThisProcess
 from repro.run.scheduler import Workers
@@ -66,6 +67,13 @@ class Hardware:
             yield Subprocesses(device, count, self.threads_for(count) or 1, _gpus_to_hand_out(device))
         else:
             yield ThisProcess(device, self.threads_for(1))
+
+
+def precision_on(device: str, study: Study) -> Precision:
+    """Called where the device is, which on a cluster is not where the launcher is."""
+    from repro.models.devices import resolve_device, resolve_precision
+
+    return resolve_precision(study.precision, resolve_device(device))
 
 
 def _gpus_to_hand_out(device: str) -> list[str]:

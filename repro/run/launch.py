@@ -8,14 +8,14 @@ from pathlib import Path
 
 from repro.errors import StudyError
 from repro.jobs import Job, Part, datasets_of, plan
-from repro.models.learner import Precision
-from repro.run.hardware import Hardware
+from repro.run.hardware import Hardware, precision_on
 from repro.run.memory import Peak, highest
 from repro.run.preparation import Preparation
 from repro.run.progress import Progress
 from repro.run.scheduler import Scheduler, Workers, ask
 from repro.run.worker import Outcome
 from repro.store.layout import Layout
+from repro.store.records import write_notes
 from repro.store.setup import Setup, check_code
 from repro.store.tables import write_tables
 from repro.study import Study
@@ -61,16 +61,19 @@ def run_jobs(jobs: Sequence[Job], preparation: Preparation, workers: Workers) ->
     sources = check_code(study)
     layout.check_writable()
     # A worker gets the study first, so that a fault does not show only after hours of preparation.
-    precision = ask(workers, _precision_here, study, workers.device)
+    precision = ask(workers, precision_on, workers.device, study)
     ready = preparation.run(datasets_of(study, jobs))
     setup = Setup(
         study, layout, ready.checkpoint, ready.engine, workers.device, precision, sources, ready.classifiers
     )
     setup.check_records()
     setup.store.discard_damaged()
-    ready.save_notes(layout)
+    for dataset, notes in ready.notes.items():
+        write_notes(layout, dataset, notes)
     jobs = [job for job in jobs if job.dataset in ready.notes]
-    pending = _pending(setup, jobs)
+    pending = [job for job in jobs if not setup.store.is_done(job)]
+    how = f"{study.model}, {setup.engine} engine, {precision} on {setup.device}"
+    log.info("%d of %d jobs to do: %s", len(pending), len(jobs), how)
     with closing(Progress(setup.store, jobs)) as progress:
         # The tables follow each job, so that a running or stopped grid can be drawn.
         attempts = Scheduler(workers, setup, progress, after_job=lambda: write_tables(setup)).run(pending)
@@ -87,16 +90,3 @@ def run_jobs(jobs: Sequence[Job], preparation: Preparation, workers: Workers) ->
         failed_downloads=ready.failed_downloads,
         peak=highest(attempt.peak for attempt in attempts.values() if attempt.peak),
     )
-
-
-def _precision_here(study: Study, device: str) -> Precision:
-    from repro.models.devices import resolve_device, resolve_precision
-
-    return resolve_precision(study.precision, resolve_device(device))
-
-
-def _pending(setup: Setup, jobs: Sequence[Job]) -> list[Job]:
-    pending = [job for job in jobs if not setup.store.is_done(job)]
-    how = f"{setup.study.model}, {setup.engine} engine, {setup.precision} on {setup.device}"
-    log.info("%d of %d jobs to do: %s", len(pending), len(jobs), how)
-    return pending

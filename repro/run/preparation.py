@@ -23,7 +23,7 @@ from repro.models.engines import resolve_engine
 from repro.models.learner import EngineName
 from repro.store.checksums import pin
 from repro.store.layout import Layout
-from repro.store.records import Store, write_notes
+from repro.store.records import Store
 from repro.store.shared import SharedWork
 from repro.strategies import ORACLE
 from repro.study import Study
@@ -32,6 +32,12 @@ from repro.text_audit import audit_text, refuse_unreadable, report_audit
 log = logging.getLogger(__name__)
 
 OTHER_DOMAIN = {"gyafc_em": "gyafc_fr", "gyafc_fr": "gyafc_em"}
+
+
+def fetch_model(study: Study) -> tuple[Checkpoint, EngineName]:
+    """The files of the study's model, and the engine that will run it."""
+    checkpoint = fetch_checkpoint(study.locate(study.model), study.revision)
+    return checkpoint, resolve_engine(study.engine, checkpoint)
 
 
 @dataclass(frozen=True)
@@ -43,13 +49,11 @@ class Prepared:
     classifiers: dict[str, Path] = field(default_factory=dict)
     notes: dict[str, dict[str, Any]] = field(default_factory=dict)  # for each dataset that is ready
 
-    def save_notes(self, layout: Layout) -> None:
-        for dataset, notes in self.notes.items():
-            write_notes(layout, dataset, notes)
-
 
 @dataclass(frozen=True)
 class Preparation:
+    """A study with the folders and the device that it has on this machine."""
+
     study: Study
     layout: Layout
     raw: Path | None
@@ -65,8 +69,7 @@ class Preparation:
         unavailable = {spec.name: advice for spec in specs if (advice := self.how_to_request(spec))}
         for advice in unavailable.values():
             log.warning("%s Until then it is marked as not run.", advice)
-        checkpoint = fetch_checkpoint(self.study.locate(self.study.model), self.study.revision)
-        prepared = Prepared(checkpoint, resolve_engine(self.study.engine, checkpoint), [*unavailable])
+        prepared = Prepared(*fetch_model(self.study), [*unavailable])
         for spec in specs:
             try:
                 if spec.name not in unavailable:
@@ -105,19 +108,17 @@ class Preparation:
         return data
 
     def _ready(self, spec: DatasetSpec, prepared: Prepared) -> None:
-        data = self.examples(spec)
-        if shortage := self.study.pool_shortage(len(data.train)):
+        study, data = self.study, self.examples(spec)
+        if shortage := study.pool_shortage(len(data.train)):
             raise PoolExhaustedError(f"{spec.title} has too few examples: {shortage}")
-        if len(data.train) < self.study.pool_size:
+        if len(data.train) < study.pool_size:
             log.info(
                 "%s has only %d examples for the pool, so every repetition uses all of them",
                 spec.title,
                 len(data.train),
             )
-        study = self.study
-        per_example = bool(study.analysis_batch) or ORACLE in (
-            study.variant(s).name for s in study.strategies
-        )
+        has_oracle = any(study.variant(label).name == ORACLE for label in study.strategies)
+        per_example = has_oracle or study.analysis_batch > 0
         check_metric(spec.resolved_task.metric, study.folder, data.test, per_example=per_example)
         splitting = splitting_of(data.test, spec.resolved_task.language)
         notes: dict[str, Any] = {"text": self._audit(spec, data, prepared.checkpoint, splitting)}

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from repro.errors import SettingsError
 from repro.jobs import Job
+from repro.run.hardware import precision_on
 from repro.run.preparation import Preparation
 from repro.run.trajectory import WorkerCache, make_experiment
 from repro.store.identity import differences
@@ -20,13 +21,11 @@ def rerun_round(
     study: Study, layout: Layout, raw: Path | None, device: str, record: Layout, job: Job, number: int
 ) -> float:
     """The data is prepared in `layout`. No round is written there."""
-    from repro.models.devices import resolve_precision
-
     recorded, picks = read_study(record), _read_picks(record, job, number)
     ready = Preparation(study, layout, raw, device).run([study.dataset(job.dataset)])
     if ready.unavailable:
         raise SettingsError(f"{job.dataset} is not here: choose a round of another dataset with --dataset")
-    precision = resolve_precision(study.precision, device)
+    precision = precision_on(device, study)
     setup = Setup(study, layout, ready.checkpoint, ready.engine, device, precision, {}, ready.classifiers)
     if found := differences(recorded, setup.describe(), [job.dataset]):
         raise SettingsError(f"{record.out} is not a run of the study {study.name!r}: {'; '.join(found)}")
