@@ -1,4 +1,4 @@
-"""What a study will cost on this machine, from a short measurement of each of its steps."""
+"""Trying a study's model on this machine: whether a full-size step runs, and what each step costs."""
 
 import logging
 import math
@@ -11,61 +11,106 @@ from time import perf_counter
 from data_prep.examples import Example, read_examples
 from data_prep.fetch.sources import embedded_paraphrases, needs_download
 from data_prep.spec import DatasetSpec
-from repro.jobs import draw_pool
+from data_prep.tasks import Prompt
+from repro.jobs import Job, datasets_of, draw_pool
 from repro.metrics import make_metric
-from repro.models.checkpoints import Checkpoint, fetch_checkpoint
-from repro.models.engines import load_learner, resolve_engine
-from repro.models.learner import EngineName, EngineSettings
-from repro.run.preparation import Preparation
-from repro.run.workload import DatasetCosts, Rates
+from repro.models.checkpoints import Checkpoint
+from repro.models.engines import load_learner
+from repro.models.learner import EngineName, EngineSettings, Precision
+from repro.run.hardware import Hardware, precision_on
+from repro.run.memory import Peak, available_memory, peak_memory
+from repro.run.preparation import Preparation, fetch_model
+from repro.run.workload import DatasetCosts, Rates, Workload
 from repro.store.shared import SharedWork
 from repro.strategies import reads_of
 from repro.study import Study
 
 log = logging.getLogger(__name__)
 
+DECODED_TOKENS = 4  # after the trial's step
 ENOUGH_SECONDS = 2.0  # for each step that is measured
 LONG_CPU_SECONDS = 8.0  # a sample that takes this long already keeps a CPU busy
 
 
 @dataclass(frozen=True)
-class Measurement:
-    costs: DatasetCosts  # in seconds
-    on_real_data: bool
+class Trial:
+    """One training step at full size, which shows a wrong driver or too little memory at once."""
+
+    precision: Precision
+    examples: int  # in the largest step, which is less than a batch if more might not have fitted
+    seconds: float  # of that step
+    peak: Peak
+
+
+@dataclass(frozen=True)
+class Estimate:
+    workload: Workload  # in seconds
     hardware: str
+    workers: int  # that would share the jobs
+    model_width: int | None
+    on_stand_ins: list[str]  # the datasets whose own text was not measured
 
 
-def measure(preparation: Preparation, spec: DatasetSpec) -> Measurement:
-    """The measurement is kept, so asking again takes moments. No corpus is downloaded or filtered for it."""
-    from repro.models.devices import describe_device, release_memory, resolve_precision
+def try_model(
+    study: Study, checkpoint: Checkpoint, engine: EngineName, device: str, longest: int, neighbors: int
+) -> Trial:
+    """Every input and target is as long as allowed. `neighbors` workers share this machine's main memory."""
+    budget = available_memory() / neighbors
+    settings = _one_epoch(study.engine_settings(device, precision_on(device, study), longest))
+    learner = load_learner(engine, checkpoint, settings)
+    prompt, target = Prompt("", "the " * study.max_input_tokens, ""), "the " * longest
+    loaded = peak_memory(device).main
+    # Linux kills a process that outgrows main memory, so there the step is doubled only while that is safe.
+    examples = 1 if device == "cpu" else study.batch_size
+    while True:
+        seconds = _seconds(lambda n: learner.fit([prompt] * n, [target] * n, seed=0), examples)
+        if examples == study.batch_size or loaded + 2 * (peak_memory(device).main - loaded) > budget:
+            break
+        examples = min(study.batch_size, 2 * examples)
+    learner.configure(replace(settings, max_new_tokens=DECODED_TOKENS))
+    learner.generate([prompt])
+    return Trial(settings.precision, examples, seconds, peak_memory(device))
 
-    study, layout, device = preparation.study, preparation.layout, preparation.device
-    slow_to_get = spec.corpus and (
-        spec.runs_filter or needs_download(spec, preparation.raw) or preparation.how_to_request(spec)
-    )
-    real = layout.is_prepared(spec.name) or not slow_to_get
-    if real:
-        data = preparation.examples(spec)
-        pool, sizes = (
-            draw_pool(study, spec.name, 1, data.train),
-            (min(study.pool_size, len(data.train)), len(data.test)),
-        )
-    else:
-        pool = list(islice(cycle(_stand_ins(spec)), study.pool_size))
-        sizes = (study.pool_size, study.test_size)
-    checkpoint = fetch_checkpoint(study.locate(study.model), study.revision)
-    engine = resolve_engine(study.engine, checkpoint)
-    precision = resolve_precision(study.precision, device)
-    settings = study.engine_settings(device, precision, spec.resolved_task.max_new_tokens)
-    machine = {"hardware": describe_device(device), "model": checkpoint.revision, "engine": engine}
-    counts = study.model_dump(include={"strategies", "schedule", "mc_passes", "mc_candidates"})
-    key = [settings, spec.resolved_task, counts, sizes, pool[0]]
-    kept = SharedWork(layout.shared(spec.name), machine).json(
-        "rates", key, lambda: asdict(_time_steps(study, spec, pool, sizes[1], engine, checkpoint, settings))
-    )
-    release_memory()  # the next dataset's measurement loads the model again
-    rates = Rates(*(kept[step.name] for step in fields(Rates)))  # a stored measurement may have more keys
-    return Measurement(DatasetCosts(study, *sizes, rates), real, machine["hardware"])
+
+def estimate(
+    study: Study,
+    jobs: Sequence[Job],
+    hardware: Hardware,
+    preparation_of: Callable[[DatasetSpec], Preparation],
+) -> Estimate:
+    """Measurements are kept, so asking again takes moments. No corpus is downloaded or filtered for them."""
+    from repro.models.devices import describe_device, release_memory, using_threads
+
+    device = hardware.local_device()
+    workers, precision = hardware.workers_on(device), precision_on(device, study)
+    checkpoint, engine = fetch_model(study)
+    costs, on_stand_ins = {}, []
+    with using_threads(hardware.threads_for(workers)):
+        machine = {"hardware": describe_device(device), "model": checkpoint.revision, "engine": engine}
+        for spec in datasets_of(study, jobs):
+            preparation = preparation_of(spec)
+            if _is_at_hand(preparation, spec):
+                data = preparation.examples(spec)
+                pool, test_size = draw_pool(study, spec.name, 1, data.train), len(data.test)
+            else:
+                pool, test_size = list(islice(cycle(_stand_ins(spec)), study.pool_size)), study.test_size
+                on_stand_ins.append(spec.name)
+            settings = study.engine_settings(device, precision, spec.resolved_task.max_new_tokens)
+            counts = study.model_dump(include={"strategies", "schedule", "mc_passes", "mc_candidates"})
+            key = [settings, spec.resolved_task, counts, (len(pool), test_size), pool[0]]
+            measure = partial(_time_steps, study, spec, pool, test_size, engine, checkpoint, settings)
+            kept = SharedWork(preparation.layout.shared(spec.name), machine).json("rates", key, measure)
+            release_memory()  # the next dataset's measurement loads the model again
+            rates = Rates(*(kept[step.name] for step in fields(Rates)))  # a stored one may have more keys
+            costs[spec.name] = DatasetCosts(study, len(pool), test_size, rates)
+    width = checkpoint.config.get("d_model") or checkpoint.config.get("hidden_size")
+    return Estimate(Workload(jobs, costs), machine["hardware"], workers, width, on_stand_ins)
+
+
+def _is_at_hand(preparation: Preparation, spec: DatasetSpec) -> bool:
+    if preparation.layout.is_prepared(spec.name) or not spec.corpus:
+        return True
+    return not (spec.runs_filter or needs_download(spec, preparation.raw) or preparation.how_to_request(spec))
 
 
 def _time_steps(
@@ -76,13 +121,11 @@ def _time_steps(
     engine: EngineName,
     checkpoint: Checkpoint,
     settings: EngineSettings,
-) -> Rates:
+) -> dict[str, float]:
     log.info("measuring %s", spec.title)
     task = spec.resolved_task
     prompts, targets = [task.prompt(example) for example in pool], [example.references[0] for example in pool]
-    learner = load_learner(
-        engine, checkpoint, replace(settings, training=replace(settings.training, epochs=1))
-    )
+    learner = load_learner(engine, checkpoint, _one_epoch(settings))
     learner.embed(prompts[:1])  # the first call pays for starting the device
     reads = {read for label in study.strategies for read in reads_of(study.variant(label).name)}
     # G-Score's models may not exist yet, and cost little beside a generator.
@@ -104,13 +147,14 @@ def _time_steps(
     # Training comes first, because fine-tuning changes how long the outputs are.
     typical_labels = (study.schedule[0] + sum(study.schedule)) // 2
     candidates = study.mc_candidates or len(pool)
-    return Rates(
+    rates = Rates(
         train=each(lambda n: learner.fit(prompts[:n], targets[:n], seed=0), typical_labels, first=8),
         generate=each(test, test_size),
         entropy=each(lambda n: learner.entropies(prompts[:n]), len(pool)) if "entropy" in reads else 0.0,
         sample=each(sample, candidates, first=8) * study.mc_passes / 2 if "sample" in reads else 0.0,
         embed=each(lambda n: learner.embed(prompts[:n]), len(pool)),
     )
+    return asdict(rates)
 
 
 def seconds_each(
@@ -136,6 +180,10 @@ def _seconds(step: Callable[[int], object], count: int) -> float:
     started = perf_counter()
     step(count)
     return perf_counter() - started
+
+
+def _one_epoch(settings: EngineSettings) -> EngineSettings:
+    return replace(settings, training=replace(settings.training, epochs=1))
 
 
 def _stand_ins(spec: DatasetSpec) -> list[Example]:

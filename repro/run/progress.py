@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from time import monotonic
 from typing import Literal
@@ -54,22 +53,12 @@ class Progress:
         return f", about {tqdm.format_interval(self.workload.seconds_left(workers))} left"
 
 
-@dataclass(frozen=True)
-class JobStatus:
-    job: Job
-    state: State
-    rounds: int  # that are finished
-
-
-def job_status(store: Store, job: Job) -> JobStatus:
-    state: State = "waiting"
+def job_state(store: Store, job: Job) -> State:
     if store.is_done(job):
-        state = "done"
-    elif _is_locked(store, job):
-        state = "running"
-    elif store.layout.failure_reason(job):
-        state = "failed"
-    return JobStatus(job, state, len(store.rounds(job)))
+        return "done"
+    if _is_locked(store, job):
+        return "running"
+    return "failed" if store.layout.failure_reason(job) else "waiting"
 
 
 def _is_locked(store: Store, job: Job) -> bool:

@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from heapq import nlargest
 from pathlib import Path
 
@@ -16,11 +16,13 @@ from data_prep.spec import DatasetSpec
 from data_prep.tasks import Task
 from repro.jobs import Job, Part, datasets_of
 from repro.run.launch import RunSummary, run_jobs
-from repro.run.measurement import Measurement, measure
 from repro.run.preparation import Preparation
 from repro.run.scheduler import Workers
 from repro.store.layout import Layout
 from repro.study import Study
+
+WHOLE = "whole"  # the folder of the datasets as the study prepares them, except that filters stop early
+TOY = "toy"  # the toy study's output folder
 
 
 @dataclass(frozen=True)
@@ -36,84 +38,64 @@ ON_A_GPU = ToySize(pool=64, test=16, batch=8, passes=10, pairs=400)
 ON_A_CPU = ToySize(pool=4, test=1, batch=1, passes=2, pairs=40)
 
 
-@dataclass(frozen=True)
-class Rehearsal:
-    study: Study
-    folder: Path
-    raw: Path | None
-    device: str  # this machine's
-    workers_device: str
+def rehearse(preparation: Preparation, jobs: Sequence[Job], workers: Workers) -> RunSummary:
+    """Run the toy study on the datasets and strategies of these jobs, below the preparation's folder."""
+    size, folder = ON_A_CPU if workers.device == "cpu" else ON_A_GPU, preparation.layout.out
+    study = _with_short_filters(preparation.study, size)
+    whole = replace(preparation, study=study, layout=Layout(folder / WHOLE))
+    toy = replace(preparation, study=toy_study(study, size), layout=Layout(folder.absolute() / TOY))
+    whole.layout.check_writable()
+    shutil.rmtree(toy.layout.out, ignore_errors=True)  # nothing of an earlier rehearsal may count
+    for spec in datasets_of(study, jobs):
+        if not whole.how_to_request(spec):
+            with suppress(DownloadFailedError):  # the toy study tries again, and reports it
+                _keep_longest(whole.examples(spec), spec.resolved_task, size, toy.layout.data(spec.name))
+    part = Part({job.dataset for job in jobs}, {job.strategy for job in jobs})
+    return run_jobs(part.of(toy.study), toy, workers)
 
-    @property
-    def size(self) -> ToySize:
-        return ON_A_CPU if self.workers_device == "cpu" else ON_A_GPU
 
-    @property
-    def layout(self) -> Layout:
-        """The toy study's output folder."""
-        return Layout(self.folder / "toy")
+def with_rehearsed_data(preparation: Preparation, spec: DatasetSpec) -> Preparation:
+    """For timing the study on the whole dataset. A filter that stopped early left too little for that."""
+    if spec.runs_filter:
+        return preparation
+    return replace(preparation, layout=Layout(preparation.layout.out / WHOLE))
 
-    @property
-    def preparation(self) -> Preparation:
-        """Prepares each dataset as the study would, except that the paraphrase filter stops early."""
-        datasets = tuple(
-            spec.model_copy(update={"max_pairs": self.size.pairs}) if spec.runs_filter else spec
-            for spec in self.study.datasets
-        )
-        study = self.study.model_copy(update={"datasets": datasets})
-        return Preparation(study, Layout(self.folder / "whole"), self.raw, self.device)
 
-    @property
-    def toy(self) -> Study:
-        """Two rounds, so that every strategy also selects with a fine-tuned model and with labels."""
-        study, size = self.preparation.study, self.size
-        changes = {
-            "name": f"{study.name}, rehearsed at toy size",
-            "schedule": tuple(min(n, size.batch) for n in study.schedule[:2]),
-            "warm_start": min(study.warm_start, 1),
-            "repetitions": 1,
-            "epochs": 1,
-            "pool_size": min(study.pool_size, size.pool),
-            # From a GPU's pool, so few picks make MC Dropout stop early, as it does in the real grid.
-            "analysis_batch": min(study.analysis_batch, 2),
-            "mc_passes": min(study.mc_passes, size.passes),
-        }
-        return study.model_copy(update=changes)
+def toy_study(study: Study, size: ToySize) -> Study:
+    """Two rounds, so that every strategy also selects with a fine-tuned model and with labels."""
+    changes = {
+        "name": f"{study.name}, rehearsed at toy size",
+        "schedule": tuple(min(n, size.batch) for n in study.schedule[:2]),
+        "warm_start": min(study.warm_start, 1),
+        "repetitions": 1,
+        "epochs": 1,
+        "pool_size": min(study.pool_size, size.pool),
+        # From a GPU's pool, so few picks make MC Dropout stop early, as it does in the real grid.
+        "analysis_batch": min(study.analysis_batch, 2),
+        "mc_passes": min(study.mc_passes, size.passes),
+    }
+    return study.model_copy(update=changes)
 
-    def run(self, jobs: Sequence[Job], workers: Workers) -> RunSummary:
-        """Run the toy study on the datasets and strategies of these jobs."""
-        self._prepare(datasets_of(self.study, jobs))
-        part = Part({job.dataset for job in jobs}, {job.strategy for job in jobs})
-        preparation = Preparation(self.toy, Layout(self.layout.out.absolute()), self.raw, self.device)
-        return run_jobs(part.of(self.toy), preparation, workers)
 
-    def measure(self, spec: DatasetSpec) -> Measurement:
-        """What the whole study costs on a dataset. A filter that stopped early left too little to measure."""
-        layout = Layout(self.folder) if spec.runs_filter else self.preparation.layout
-        return measure(Preparation(self.study, layout, self.raw, self.device), spec)
+def _with_short_filters(study: Study, size: ToySize) -> Study:
+    datasets = tuple(
+        spec.model_copy(update={"max_pairs": size.pairs}) if spec.runs_filter else spec
+        for spec in study.datasets
+    )
+    return study.model_copy(update={"datasets": datasets})
 
-    def _prepare(self, specs: Sequence[DatasetSpec]) -> None:
-        """Give the toy study the longest inputs of these datasets, and nothing of an earlier rehearsal."""
-        preparation = self.preparation
-        preparation.layout.check_writable()
-        shutil.rmtree(self.layout.out, ignore_errors=True)
-        for spec in (preparation.study.dataset(spec.name) for spec in specs):
-            if not preparation.how_to_request(spec):
-                with suppress(DownloadFailedError):  # the toy study tries again, and reports it
-                    data = preparation.examples(spec)
-                    self._keep_longest(data, spec.resolved_task, self.layout.data(spec.name))
 
-    def _keep_longest(self, data: PreparedDataset, task: Task, folder: Path) -> None:
-        for name, examples, count in ((TRAIN, data.train, self.size.pool), (TEST, data.test, self.size.test)):
-            write_examples(folder / name, nlargest(count, examples, key=lambda e: len(task.prompt(e).text)))
-        train, test = min(len(data.train), self.size.pool), min(len(data.test), self.size.test)
-        changes = {
-            "upstream": False,
-            "dropped": data.record.dropped | {"not among the longest": data.record.kept - train - test},
-            "kept": train + test,
-            "train": train,
-            "test": test,
-            "sha256": {name: sha256_of(folder / name) for name in (TRAIN, TEST)},
-            "kept_ids_sha256": None,
-        }
-        write_text(folder / RECORD, data.record.model_copy(update=changes).model_dump_json(indent=2) + "\n")
+def _keep_longest(data: PreparedDataset, task: Task, size: ToySize, folder: Path) -> None:
+    train, test = min(len(data.train), size.pool), min(len(data.test), size.test)
+    for name, examples, count in ((TRAIN, data.train, train), (TEST, data.test, test)):
+        write_examples(folder / name, nlargest(count, examples, key=lambda e: len(task.prompt(e).text)))
+    changes = {
+        "upstream": False,
+        "dropped": data.record.dropped | {"not among the longest": data.record.kept - train - test},
+        "kept": train + test,
+        "train": train,
+        "test": test,
+        "sha256": {name: sha256_of(folder / name) for name in (TRAIN, TEST)},
+        "kept_ids_sha256": None,
+    }
+    write_text(folder / RECORD, data.record.model_copy(update=changes).model_dump_json(indent=2) + "\n")

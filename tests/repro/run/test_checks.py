@@ -13,7 +13,7 @@ from repro.jobs import Job
 from repro.models import devices
 from repro.models.devices import has_kernels
 from repro.models.fast.learner import FastLearner
-from repro.run import doctor, measurement
+from repro.run import measurement
 from repro.run.memory import memory_limit
 from repro.store.layout import Layout
 from tests.support.workbench import al4nlg
@@ -90,7 +90,7 @@ def test_doctor_trains_on_a_batch_of_the_longest_inputs_and_names_a_kernel_that_
 
 
 def test_doctor_stops_before_a_step_that_main_memory_may_not_hold(bench, monkeypatch):
-    monkeypatch.setattr(doctor, "available_memory", lambda: 1)
+    monkeypatch.setattr(measurement, "available_memory", lambda: 1)
     assert re.search("note training .* on 1 x 512 tokens .* batch of 8 may not fit", bench.succeeds("doctor"))
 
 

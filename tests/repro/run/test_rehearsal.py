@@ -4,7 +4,7 @@ import re
 import pytest
 
 from repro.run import measurement
-from repro.run.rehearsal import Rehearsal
+from repro.run.rehearsal import ON_A_GPU, toy_study
 from repro.strategies import PAPER_STRATEGIES
 from repro.strategies.paper import CANDIDATES_PER_PICK
 from repro.study import load_study
@@ -37,8 +37,8 @@ def test_a_rehearsal_takes_the_longest_inputs_through_every_strategy_in_a_folder
     assert re.findall("measuring (.*)", output) == ["words"]  # the missing corpus adds no hours
 
 
-def test_on_a_gpu_mc_dropout_stops_early_in_the_rehearsal_as_in_the_grid(tmp_path):
-    toy = Rehearsal(load_study("paper"), tmp_path, None, "cuda", "cuda").toy
+def test_on_a_gpu_mc_dropout_stops_early_in_the_rehearsal_as_in_the_grid():
+    toy = toy_study(load_study("paper"), ON_A_GPU)
     assert 0 < CANDIDATES_PER_PICK * toy.analysis_batch <= toy.pool_size
 
 
