@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import cache
+from importlib import import_module
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from data_prep.tasks import Prompt
-from repro.bench.measuring import fresh_process
 from repro.models.checkpoints import Checkpoint
 from repro.models.learner import EngineSettings
 from repro.models.pretrained import load_generator, quiet_transformers
@@ -41,7 +43,7 @@ class CTranslate2:
         with quiet_transformers():
             self.folder = Converter(str(checkpoint.folder)).convert(str(scratch))
         # In one process, its OpenMP threads and PyTorch's would slow each other.
-        self.process = fresh_process(preload=["ctranslate2"])
+        self.process = ProcessPoolExecutor(1, get_context("spawn"), import_module, ("ctranslate2",))
         self.codec, self.limit = Codec(checkpoint, settings), settings.max_new_tokens
         self.batch_tokens = 8192
 

@@ -61,5 +61,5 @@ def product_rate(device: str, precision: Precision) -> float:
     def square(multiply: Callable[[Tensor, Tensor], Tensor]) -> None:
         multiply(matrix, matrix)[0, 0].item()  # reading a result waits for a GPU
 
-    seconds = [timed(partial(square, multiply)).seconds for multiply in (product, functional.linear) * 30]
+    seconds = [timed(partial(square, multiply))[0] for multiply in (product, functional.linear) * 30]
     return 2 * size**3 / min(seconds)

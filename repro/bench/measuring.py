@@ -1,13 +1,11 @@
 """How every benchmark takes its times and its peak memory, and prints its table."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
-from importlib import import_module
 from multiprocessing import get_context
 from time import perf_counter, process_time
-from typing import Generic, TypeVar
+from typing import NamedTuple, TypeVar
 
 log = logging.getLogger(__name__)
 
@@ -16,35 +14,29 @@ Work = Callable[[], object]
 Cells = dict[str, str]  # one row of a table, by the titles of its columns
 
 
-@dataclass(frozen=True)
-class Timing(Generic[T]):
+class Usage(NamedTuple):
     seconds: float
     cpu_seconds: float
-    result: T
-
-
-@dataclass(frozen=True)
-class Memory:
     peak_bytes: int  # of the whole process
     added_bytes: int  # by how much the work raised that peak
 
 
-def timed(work: Callable[[], T], label: str | None = None) -> Timing[T]:
-    """Work with a label is logged, which shows the progress of a long benchmark."""
-    cpu_started, started = process_time(), perf_counter()
+def timed(work: Callable[[], T], label: str | None = None) -> tuple[float, T]:
+    """The seconds and the result. Work with a label is logged, which shows a long benchmark's progress."""
+    started = perf_counter()
     result = work()
-    return _logged(Timing(perf_counter() - started, process_time() - cpu_started, result), label)
+    seconds = perf_counter() - started
+    if label:
+        log.info("%s: %.2f s", label, seconds)
+    return seconds, result
 
 
-def timed_alone(set_up: Callable[[], Work], label: str, preload: Sequence[str] = ()) -> Timing[Memory]:
+def timed_alone(set_up: Callable[[], Work], label: str) -> Usage:
     """Time the work that `set_up` returns, in a fresh process, so that its peak memory is its own."""
-    with fresh_process(preload) as process:
-        return _logged(process.submit(_timed_here, set_up).result(), label)
-
-
-def fresh_process(preload: Sequence[str]) -> ProcessPoolExecutor:
-    """A process that begins by importing the modules in `preload`."""
-    return ProcessPoolExecutor(1, get_context("spawn"), _import_all, (preload,))
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        usage = process.submit(_timed_here, set_up).result()
+    log.info("%s: %.2f s", label, usage.seconds)
+    return usage
 
 
 def table(rows: Iterable[Cells]) -> Iterator[str]:
@@ -60,22 +52,11 @@ def share_of_peak(operations: float, seconds: float, peak_flops: float) -> Cells
     return {"share of peak FLOP/s": f"{operations / seconds / peak_flops:.0%}"}
 
 
-def _timed_here(set_up: Callable[[], Work]) -> Timing[Memory]:
+def _timed_here(set_up: Callable[[], Work]) -> Usage:
     from repro.run.memory import peak_main_memory  # `--random-weights` needs none of `repro.run`
 
     work = set_up()
-    before = peak_main_memory()
-    timing = timed(work)
-    peak = peak_main_memory()
-    return Timing(timing.seconds, timing.cpu_seconds, Memory(peak, peak - before))
-
-
-def _import_all(modules: Sequence[str]) -> None:
-    for module in modules:
-        import_module(module)
-
-
-def _logged(timing: Timing[T], label: str | None) -> Timing[T]:
-    if label:
-        log.info("%s: %.2f s", label, timing.seconds)
-    return timing
+    before, cpu_started = peak_main_memory(), process_time()
+    seconds, _ = timed(work)
+    cpu_seconds, peak = process_time() - cpu_started, peak_main_memory()
+    return Usage(seconds, cpu_seconds, peak, peak - before)

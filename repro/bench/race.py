@@ -11,7 +11,7 @@ from data_prep.tasks import Prompt
 from repro.bench.baselines import CTranslate2, PlainTransformers, Tuned, best_batch
 from repro.bench.flops import Operations
 from repro.bench.inputs import Inputs
-from repro.bench.measuring import Cells, Timing, share_of_peak, timed
+from repro.bench.measuring import Cells, share_of_peak, timed
 from repro.models.fast.learner import FastLearner
 from repro.models.out_of_memory import MemoryExhaustedError
 
@@ -81,7 +81,7 @@ class Race:
 
         def step_seconds(engine: FastLearner | PlainTransformers) -> float:
             label = f"training, {type(engine).__name__}"
-            seconds = timed(lambda: engine.fit(inputs.prompts, inputs.targets, seed=0), label).seconds
+            seconds, _ = timed(lambda: engine.fit(inputs.prompts, inputs.targets, seed=0), label)
             engine.fit([], [], seed=0)
             return seconds / steps
 
@@ -97,7 +97,7 @@ class Race:
         self, row: str, prompts: Sequence[Prompt], work: Callable[[Any], Any]
     ) -> tuple[float, Any, Tuned]:
         """The engines take turns, so that other load on the machine slows both."""
-        ours: list[Timing[Any]] = []
+        ours: list[tuple[float, Any]] = []
 
         def our_turn() -> None:
             if len(ours) < RUNS:
@@ -105,7 +105,8 @@ class Race:
 
         baseline = self._tune(row, self.baseline, prompts, work, our_turn)
         self.best_batches[row] = self.baseline.batch_tokens
-        return median(timing.seconds for timing in ours), ours[0].result, baseline
+        times, results = zip(*ours, strict=True)
+        return median(times), results[0], baseline
 
     def _tune(
         self,
@@ -120,7 +121,7 @@ class Race:
             engine.batch_tokens = batch_tokens
             label = f"{row}, {type(engine).__name__} at {batch_tokens} tokens"
             try:
-                return timed(lambda: work(engine), label).seconds
+                return timed(lambda: work(engine), label)[0]
             except MemoryExhaustedError:
                 return math.inf
 

@@ -15,6 +15,7 @@ import tempfile
 import zipfile
 from collections.abc import Callable, Iterable
 from functools import partial
+from importlib import import_module
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -24,7 +25,7 @@ import click
 from data_prep.csv_writing import write_delimited
 from data_prep.prepare import prepare
 from data_prep.spec import DatasetSpec
-from repro.bench.measuring import Cells, Memory, Timing, Work, table, timed_alone
+from repro.bench.measuring import Cells, Usage, Work, table, timed_alone
 
 Text = Callable[[int], str]  # gives that many characters of made-up words
 MAX_PAIRS = 2000  # ParaBank's cap, scaled down with the files
@@ -123,6 +124,8 @@ def preparation(name: str, path: Path, max_pairs: int) -> Work:
     def half_pass(clusters: Any, pairs: Any) -> list[list[float]]:
         return [[ord(texts[0][-1]) % 2] * len(some) for texts, some in zip(clusters, pairs, strict=True)]
 
+    for library in ("filelock", "pyarrow.parquet") if name == "tldr" else ("filelock",):
+        import_module(library)  # before the clock starts
     os.environ["AL4NLG_CACHE"] = str(path.parent / "cache")
     if name == "table":
         spec = DatasetSpec(name=name, task="summarization", pool=path)
@@ -131,13 +134,12 @@ def preparation(name: str, path: Path, max_pairs: int) -> Work:
     return partial(prepare, spec, path.parent / "out", test_size=1500, raw=None, score_clusters=half_pass)
 
 
-def measure(name: str, rows: int, max_pairs: int) -> tuple[Timing[Memory], int]:
+def measure(name: str, rows: int, max_pairs: int) -> tuple[Usage, int]:
     """What the preparation takes, and the bytes of the examples that it writes."""
-    libraries = ["filelock", "pyarrow.parquet"] if name == "tldr" else ["filelock"]
     with tempfile.TemporaryDirectory() as folder:
         generate(name, path := Path(folder, CASES[name][1]), rows)
-        timing = timed_alone(partial(preparation, name, path, max_pairs), f"{name}, {rows:,} rows", libraries)
-        return timing, sum(file.stat().st_size for file in path.parent.glob("out/*.jsonl"))
+        usage = timed_alone(partial(preparation, name, path, max_pairs), f"{name}, {rows:,} rows")
+        return usage, sum(file.stat().st_size for file in path.parent.glob("out/*.jsonl"))
 
 
 def corpus_cells(name: str, scale: float) -> Cells:
@@ -148,7 +150,7 @@ def corpus_cells(name: str, scale: float) -> Cells:
         "rows": f"{rows:,} → {10 * rows:,}",
         "CPU seconds": f"{small.cpu_seconds:.2f} → {large.cpu_seconds:.2f}",
         "time ratio": f"{large.cpu_seconds / small.cpu_seconds:.1f}",
-        "added peak memory, MB": " → ".join(f"{one.result.added_bytes / 1e6:.0f}" for one in (small, large)),
+        "added peak memory, MB": " → ".join(f"{one.added_bytes / 1e6:.0f}" for one in (small, large)),
         "examples written, MB": f"{small_bytes / 1e6:.1f} → {large_bytes / 1e6:.1f}",
     }
 

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import redirect_stdout
 from functools import partial
+from importlib import import_module
 from importlib.metadata import entry_points
 from pathlib import Path
 
@@ -40,7 +41,7 @@ def selection_rows(pool_size: int, peak_flops: float) -> Iterator[Cells]:
             "work": f"{strategy}, {PICKS} picks from {pool_size:,} x {WIDTH:,}",
             "time": f"{whole.seconds:.2f} s",
             "against a quarter of the pool": f"{whole.seconds / quarter.seconds:.1f}x",
-            "peak memory": f"{whole.result.peak_bytes / 1e9:.2f} GB",
+            "peak memory": f"{whole.peak_bytes / 1e9:.2f} GB",
             **share_of_peak(2 * products * pool_size * WIDTH, whole.seconds, peak_flops),
         }
 
@@ -61,12 +62,12 @@ def large_pool_rows(pool_size: int, scratch: Path) -> Iterator[Cells]:
             csv.writer(file).writerow(["input"])
             csv.writer(file).writerows([" ".join([words[number] for number in text])] for text in texts)
         set_up = partial(_select_command, pool, model, min(PICKS, size))
-        timings.append(timed_alone(set_up, f"large-pool, {size:,} rows", preload=["repro.models.pretrained"]))
+        timings.append(timed_alone(set_up, f"large-pool, {size:,} rows"))
         yield {
             "`select --strategy coreset`, tiny model": f"{size:,} rows of 3 kB",
             "CPU time": f"{timings[-1].cpu_seconds:.1f} s",
             "against the first row": f"{timings[-1].cpu_seconds / timings[0].cpu_seconds:.1f}x",
-            "peak memory": f"{timings[-1].result.peak_bytes / 1e9:.2f} GB",
+            "peak memory": f"{timings[-1].peak_bytes / 1e9:.2f} GB",
         }
 
 
@@ -83,6 +84,7 @@ def _picking(strategy: str, pool_size: int) -> Work:
 
 def _select_command(pool: Path, model: Path, picks: int) -> Work:
     """The installed command, called as its script calls it, so that the clock can leave out the imports."""
+    import_module("repro.models.pretrained")
     al4nlg = entry_points(group="console_scripts")["al4nlg"].load()
     arguments = [
         "select", pool, "--prompt", "text {input}", "--strategy", "coreset", "--n", picks,

@@ -51,12 +51,12 @@ def mc_selection(race: Race, pool: Sequence[Prompt]) -> Comparison:
     n, fast = max(1, len(pool) // POOL_PER_PICK), _Recorder(race.fast)
     race.baseline.batch_tokens = race.best_batches["mc-dropout"]
     our_state, their_state = (PoolState(one, pool, (), 0) for one in (cast(Predictor, fast), race.baseline))
-    ours = timed(lambda: choose(mc_dropout, our_state, n), "mc-selection, fast")
-    theirs = timed(lambda: choose(_plain_mc_dropout, their_state, n), "mc-selection, PlainTransformers")
+    ours, _ = timed(lambda: choose(mc_dropout, our_state, n), "mc-selection, fast")
+    theirs, _ = timed(lambda: choose(_plain_mc_dropout, their_state, n), "mc-selection, PlainTransformers")
     drawn = f"{len(fast.texts) / len(pool):.1f} of {PASSES} passes"
     work = f"MC Dropout selection, {n} of {len(pool)} short prompts ({drawn})"
     operations = race.operations.generation(fast.prompts, fast.texts)
-    return Comparison(work, ours.seconds, operations, Tuned(theirs.seconds, race.baseline.batch_tokens))
+    return Comparison(work, ours, operations, Tuned(theirs, race.baseline.batch_tokens))
 
 
 def whole_study(race: Race, raw: Path | None, out: Path, scale: float) -> Comparison:
@@ -98,10 +98,8 @@ def whole_study(race: Race, raw: Path | None, out: Path, scale: float) -> Compar
     ours = theirs = 0.0
     run_fast = partial(run_trajectory, setup, on_round=lambda _: None, cache=WorkerCache())
     for job in plan(study):
-        ours += timed(partial(run_fast, job), f"study, {job.strategy}, fast").seconds
-        theirs += timed(
-            partial(run_plainly, job.strategy), f"study, {job.strategy}, PlainTransformers"
-        ).seconds
+        ours += timed(partial(run_fast, job), f"study, {job.strategy}, fast")[0]
+        theirs += timed(partial(run_plainly, job.strategy), f"study, {job.strategy}, PlainTransformers")[0]
     work = f"six-strategy study, pool of {study.pool_size}, 2 rounds of {batch}"
     return Comparison(work, ours, _operations(study, plain, race.operations), Tuned(theirs))
 

@@ -11,23 +11,23 @@ from click.testing import CliRunner
 
 from repro.bench import readers
 from repro.bench.command import bench
-from repro.bench.measuring import Memory, Timing, timed_alone
+from repro.bench.measuring import Usage, timed_alone
 from repro.bench.selection import _picking, large_pool_rows
 
 
 @pytest.mark.slow
 def test_peak_memory_is_that_of_the_fresh_process():
     ballast = np.ones(300_000_000, np.uint8)
-    memory = timed_alone(partial(_picking, "IDDS", 2000), "IDDS").result
+    memory = timed_alone(partial(_picking, "IDDS", 2000), "IDDS")
     assert 2000 * 1024 * 4 < memory.peak_bytes < ballast.nbytes
     assert memory.added_bytes < 2000 * 1024 * 4  # the pool is made before the work begins
 
 
 def test_the_rows_are_scaled_and_need_no_model(monkeypatch):
-    def here(set_up, label, preload=()):
+    def here(set_up, label):
         if label.startswith("selection"):
             assert len(set(set_up()().indices)) == 100
-        return Timing(2.0, 1.0, Memory(10**9, 0))
+        return Usage(2.0, 1.0, 10**9, 0)
 
     monkeypatch.setattr("repro.bench.run.product_rate", lambda *_: 1e9)
     monkeypatch.setattr("repro.bench.selection.timed_alone", here)
