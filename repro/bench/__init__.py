@@ -5,10 +5,10 @@ from pathlib import Path
 
 from repro.models.learner import Precision
 
-ENGINE_ROWS = ("short", "long", "mc-dropout", "training")
-TEXT_ROWS = ("mc-selection", "study")  # these score real text
-ROWS = (*ENGINE_ROWS, *TEXT_ROWS, "launches", "selection", "large-pool")
-DEFAULT_ROWS = ("short", "mc-dropout", "training", *TEXT_ROWS, "launches")
+RACES = ("short", "long", "mc-dropout", "mc-selection", "training", "study")  # in the order in which they run
+ROWS = (*RACES, "launches", "selection", "large-pool")
+TEXT_ROWS = {"mc-selection", "study"}  # these need real text
+DEFAULT_ROWS = {*RACES, "launches"} - {"long"}
 DEFAULT_MODEL = "google/flan-t5-small"
 SHAPES = {  # of FLAN-T5, apart from the last
     "large": {"d_model": 1024, "d_ff": 2816, "num_heads": 16, "num_layers": 24},
@@ -28,8 +28,10 @@ class Plan:
     scale: float | None
 
     @property
-    def wanted(self) -> tuple[str, ...]:
-        return self.rows or (ENGINE_ROWS if self.shape else DEFAULT_ROWS)
+    def wanted(self) -> set[str]:
+        """The text rows run once, with the batch sizes that were best in two others."""
+        rows = set(self.rows) or (set(RACES) - TEXT_ROWS if self.shape else DEFAULT_ROWS)
+        return rows | {"short", "mc-dropout"} if rows & TEXT_ROWS else rows
 
 
 def scaled(count: int, scale: float) -> int:

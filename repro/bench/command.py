@@ -2,13 +2,13 @@
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import click
 
 from data_prep.errors import DataError
 from repro.bench import DEFAULT_MODEL, ROWS, SHAPES, TEXT_ROWS, Plan
 from repro.errors import StudyError
-from repro.models.learner import Precision
 
 
 @click.command()
@@ -28,16 +28,7 @@ from repro.models.learner import Precision
     type=click.FloatRange(0, min_open=True),
     help="Multiply each row's work.  [default: 1 on a CPU, 8 on a GPU]",
 )
-def bench(
-    rows: tuple[str, ...],
-    raw: Path | None,
-    model: str,
-    random_weights: bool,
-    shape: str | None,
-    device: str | None,
-    precision: Precision | None,
-    scale: float | None,
-) -> None:
+def bench(random_weights: bool, shape: str | None, **options: Any) -> None:
     """Time the fast engine against plain Transformers at its best batch size.
 
     Name the rows that you want. The default leaves out long, selection and large-pool, and the comparison
@@ -47,11 +38,11 @@ def bench(
 
     if shape and not random_weights:
         raise click.UsageError("--shape goes with --random-weights")
-    if random_weights and (raw or model != DEFAULT_MODEL or set(rows) & set(TEXT_ROWS)):
+    plan = Plan(shape=(shape or "large") if random_weights else None, **options)
+    if random_weights and (plan.raw or plan.model != DEFAULT_MODEL or plan.wanted & TEXT_ROWS):
         raise click.UsageError(
             "--random-weights uses no real text, so it cannot go with --raw, --model, mc-selection or study"
         )
-    plan = Plan(rows, raw, model, (shape or "large") if random_weights else None, device, precision, scale)
     try:
         with TemporaryDirectory(prefix="al4nlg-bench-") as scratch:
             for line in run_benchmark(plan, Path(scratch)):

@@ -21,7 +21,7 @@ Scorer = Callable[[Sequence[Sequence[str]]], object]
 
 
 @dataclass(frozen=True)
-class Comparison:
+class RaceResult:
     work: str
     seconds: float  # the fast engine's
     operations: float
@@ -54,27 +54,27 @@ class Race:
     operations: Operations
     best_batches: dict[str, int] = field(default_factory=dict)  # the baseline's, by row
 
-    def generation(self, length: str, inputs: Inputs) -> Comparison:
+    def generation(self, length: str, inputs: Inputs) -> RaceResult:
         prompts, generate = inputs.prompts, methodcaller("generate", inputs.prompts)
         seconds, outputs, baseline = self._race(length, prompts, generate)
         other = self._tune(length, self.ctranslate2, prompts, generate) if self.ctranslate2 else None
         operations = self.operations.generation(prompts, [output.text for output in outputs])
-        return Comparison(
-            f"greedy generation, {len(prompts)} {length} prompts", seconds, operations, baseline, other
-        )
+        work = f"greedy generation, {len(prompts)} {length} prompts"
+        return RaceResult(work, seconds, operations, baseline, other)
 
-    def mc_dropout(self, inputs: Inputs, our_scorer: Scorer, their_scorer: Scorer) -> Comparison:
+    def mc_dropout(self, inputs: Inputs, our_scorer: Scorer, their_scorer: Scorer) -> RaceResult:
         def score(engine: Any) -> list[str]:
             samples = engine.dropout_samples(inputs.prompts, PASSES, seed=0)
             (our_scorer if engine is self.fast else their_scorer)(samples)
             return [text for texts in samples for text in texts]
 
+        self.baseline.batch_tokens = self.best_batches.get("short", self.baseline.batch_tokens)
         repeated = [prompt for prompt in inputs.prompts for _ in range(PASSES)]
         seconds, texts, baseline = self._race("mc-dropout", repeated, score)
         work = f"MC Dropout scoring, {len(inputs.prompts)} short prompts x {PASSES}"
-        return Comparison(work, seconds, self.operations.generation(repeated, texts), baseline)
+        return RaceResult(work, seconds, self.operations.generation(repeated, texts), baseline)
 
-    def training(self, inputs: Inputs) -> Comparison:
+    def training(self, inputs: Inputs) -> RaceResult:
         """Whole fits, which begin by restoring the base weights, divided by their steps."""
         training = self.fast.settings.training
         steps = training.epochs * math.ceil(len(inputs.prompts) / training.batch_size)
@@ -89,7 +89,7 @@ class Race:
             *((step_seconds(self.fast), step_seconds(self.baseline)) for _ in range(RUNS)), strict=True
         )
         operations = training.epochs * self.operations.epoch(inputs.prompts, inputs.targets) / steps
-        return Comparison(
+        return RaceResult(
             f"training step, short, mean of {steps}", median(ours), operations, Tuned(min(theirs))
         )
 

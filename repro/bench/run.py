@@ -11,16 +11,16 @@ from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
-from repro.bench import ENGINE_ROWS, SHAPES, TEXT_ROWS, Plan, scaled
+from repro.bench import RACES, SHAPES, Plan, scaled
 from repro.bench.agreement import compare_engines
 from repro.bench.baselines import CTranslate2, PlainTransformers
 from repro.bench.flops import Operations, product_rate
 from repro.bench.inputs import Inputs, random_inputs, random_t5, real_inputs
 from repro.bench.launches import launch_table
 from repro.bench.measuring import table
-from repro.bench.race import Comparison, Race
+from repro.bench.race import Race, RaceResult
 from repro.models.checkpoints import Checkpoint, fetch_checkpoint
-from repro.models.devices import checked_gpus, describe_device, resolve_device, resolve_precision
+from repro.models.devices import describe_device, resolve_device, resolve_precision
 from repro.models.engines import resolve_engine
 from repro.models.fast.learner import FastLearner
 from repro.models.learner import EngineSettings
@@ -33,14 +33,13 @@ Sampler = Callable[[str, int], Inputs]  # "short" or "long", and how many
 def run_benchmark(plan: Plan, scratch: Path) -> Iterator[str]:
     """Yield the report's lines, each as soon as it is known."""
     device = resolve_device(plan.device)
-    checked_gpus(device)
     settings = EngineSettings(device, resolve_precision(plan.precision or "auto", device))
     peak_flops = product_rate(device, settings.precision)
     yield f"- Hardware: {'; '.join(map(describe_device, dict.fromkeys([device, 'cpu'])))}"
     libraries = (f"{name} {version(name)}" for name in ("torch", "transformers", "numpy"))
     yield f"- Software: Python {platform.python_version()}, {', '.join(libraries)}"
     yield f"- Peak speed of a matrix product: {peak_flops / 1e9:,.0f} GFLOP/s in {settings.precision}"
-    if set(plan.wanted) & {*ENGINE_ROWS, *TEXT_ROWS}:
+    if plan.wanted & set(RACES):
         checkpoint, sample = _model_and_inputs(plan, scratch)
         short, long = sample("short", 3), sample("long", 1)
         agreement = compare_engines(
@@ -51,7 +50,7 @@ def run_benchmark(plan: Plan, scratch: Path) -> Iterator[str]:
         yield f"- Model: {checkpoint.name}; the fast engine's batch is {race.fast.batch_tokens} tokens"
         yield f"- Against the reference engine in fp32: {agreement}"
         yield ""
-        yield from table(row.cells(peak_flops) for row in _comparisons(plan, race, sample, scratch))
+        yield from table(row.cells(peak_flops) for row in _races(plan, race, sample, scratch))
     if "launches" in plan.wanted:
         yield ""
         yield from launch_table()
@@ -93,31 +92,20 @@ def _warmed_up(
     return Race(fast, baseline, other, Operations(load_config(checkpoint), fast.codec))
 
 
-def _comparisons(plan: Plan, race: Race, sample: Sampler, scratch: Path) -> Iterator[Comparison]:
-    scale = plan.scale or (1 if race.fast.settings.device == "cpu" else 8)
-    # In the rows that run only once, the baseline takes its batch sizes from two other rows.
-    wanted = {*plan.wanted, *(("short", "mc-dropout") if set(plan.wanted) & set(TEXT_ROWS) else ())}
-    for length, count in (("short", 384), ("long", 48)):
-        if length in wanted:
-            yield race.generation(length, sample(length, scaled(count, scale)))
-    if "mc-dropout" in wanted:
-        race.baseline.batch_tokens = race.best_batches.get("short", race.baseline.batch_tokens)
-        inputs = sample("short", scaled(24, scale))
-        if plan.shape:  # random words are not scored, so that no metric library is needed
-            yield race.mc_dropout(inputs, len, len)
-        else:
-            from repro.bench.study import sacrebleu_variances
-            from repro.metrics.words import ENGLISH
-            from repro.strategies.bleu_variance import bleu_variances
+def _races(plan: Plan, race: Race, sample: Sampler, scratch: Path) -> Iterator[RaceResult]:
+    size = partial(scaled, scale=plan.scale or (1 if race.fast.settings.device == "cpu" else 8))
+    rows = {
+        "short": lambda: race.generation("short", sample("short", size(384))),
+        "long": lambda: race.generation("long", sample("long", size(48))),
+        "mc-dropout": lambda: race.mc_dropout(sample("short", size(24)), len, len),
+        "training": lambda: race.training(sample("short", size(16))),
+    }
+    if not plan.shape:  # only real text is scored, so random weights need no metric library
+        from repro.bench.study import POOL_PER_PICK, mc_scoring, mc_selection, whole_study
 
-            yield race.mc_dropout(inputs, partial(bleu_variances, splitting=ENGLISH), sacrebleu_variances)
-    if "mc-selection" in wanted:
-        from repro.bench.study import POOL_PER_PICK, mc_selection
-
-        yield mc_selection(race, sample("short", scaled(POOL_PER_PICK, scale)).prompts)
-    if "training" in wanted:
-        yield race.training(sample("short", scaled(16, scale)))
-    if "study" in wanted:
-        from repro.bench.study import whole_study
-
-        yield whole_study(race, plan.raw, scratch / "study", scale)
+        rows |= {
+            "mc-dropout": lambda: mc_scoring(race, sample("short", size(24))),
+            "mc-selection": lambda: mc_selection(race, sample("short", size(POOL_PER_PICK)).prompts),
+            "study": lambda: whole_study(race, plan.raw, scratch / "study", batch=size(4)),
+        }
+    return (rows[name]() for name in RACES if name in plan.wanted)

@@ -10,19 +10,20 @@ from typing import cast
 from sacrebleu import sentence_bleu
 
 from data_prep.tasks import Prompt
-from repro.bench import scaled
 from repro.bench.baselines import Tuned
 from repro.bench.flops import Operations
-from repro.bench.inputs import dataset_spec, prepared
+from repro.bench.inputs import Inputs, dataset_spec, prepared
 from repro.bench.measuring import timed
-from repro.bench.race import PASSES, Comparison, Race
+from repro.bench.race import PASSES, Race, RaceResult
 from repro.jobs import draw_pool, plan
 from repro.loop import Experiment, Seeds
 from repro.metrics import make_metric
+from repro.metrics.words import ENGLISH
 from repro.models.learner import Predictor
 from repro.run.trajectory import WorkerCache, make_strategy, run_trajectory
 from repro.store.layout import Layout
 from repro.store.setup import Setup
+from repro.strategies.bleu_variance import bleu_variances
 from repro.strategies.paper import mc_dropout
 from repro.strategies.state import Picks, PoolState, choose
 from repro.study import Study
@@ -43,26 +44,26 @@ class _Recorder:
         return samples
 
 
-def mc_selection(race: Race, pool: Sequence[Prompt]) -> Comparison:
-    """Picks at the paper's ratio of batch to pool, where early stopping applies.
+def mc_scoring(race: Race, inputs: Inputs) -> RaceResult:
+    return race.mc_dropout(inputs, partial(bleu_variances, splitting=ENGLISH), sacrebleu_variances)
 
-    The baseline scores every example in full, at the batch size that was best for scoring.
-    """
+
+def mc_selection(race: Race, pool: Sequence[Prompt]) -> RaceResult:
+    """Picks at the paper's ratio of batch to pool, where early stopping applies."""
     n, fast = max(1, len(pool) // POOL_PER_PICK), _Recorder(race.fast)
-    race.baseline.batch_tokens = race.best_batches["mc-dropout"]
     our_state, their_state = (PoolState(one, pool, (), 0) for one in (cast(Predictor, fast), race.baseline))
+    plain_mc_dropout = partial(_plain_mc_dropout, race)
     ours, _ = timed(lambda: choose(mc_dropout, our_state, n), "mc-selection, fast")
-    theirs, _ = timed(lambda: choose(_plain_mc_dropout, their_state, n), "mc-selection, PlainTransformers")
+    theirs, _ = timed(lambda: choose(plain_mc_dropout, their_state, n), "mc-selection, PlainTransformers")
     drawn = f"{len(fast.texts) / len(pool):.1f} of {PASSES} passes"
     work = f"MC Dropout selection, {n} of {len(pool)} short prompts ({drawn})"
     operations = race.operations.generation(fast.prompts, fast.texts)
-    return Comparison(work, ours, operations, Tuned(theirs, race.baseline.batch_tokens))
+    return RaceResult(work, ours, operations, Tuned(theirs, race.best_batches["mc-dropout"]))
 
 
-def whole_study(race: Race, raw: Path | None, out: Path, scale: float) -> Comparison:
+def whole_study(race: Race, raw: Path | None, out: Path, batch: int) -> RaceResult:
     """The paper's six strategies. The baseline is the same loop on plain Transformers."""
-    baseline, best_batches = race.baseline, race.best_batches
-    spec, batch = dataset_spec("mscoco", raw), scaled(4, scale)
+    baseline, spec = race.baseline, dataset_spec("mscoco", raw)
     # The first batch's analysis is off: in two rounds, sharing its work would count for far more than in 18.
     study = Study(
         name="bench",
@@ -80,20 +81,14 @@ def whole_study(race: Race, raw: Path | None, out: Path, scale: float) -> Compar
     task, pool = spec.resolved_task, draw_pool(study, spec.name, 1, data.train)
     metric, seeds = make_metric(task.metric, settings.device), Seeds(study.seed, spec.name, 1)
     plain = Experiment(baseline, metric, task, pool, data.test, seeds)
+    baseline.batch_tokens = race.best_batches["short"]
 
     def run_plainly(name: str) -> None:
-        def mc_dropout(state: PoolState, n: int) -> Picks:
-            baseline.batch_tokens = best_batches["mc-dropout"]
-            picks = _plain_mc_dropout(state, n)
-            baseline.batch_tokens = best_batches["short"]
-            return picks
-
-        baseline.batch_tokens = best_batches["short"]
         plain.zero_shot()
-        strategy = (
-            mc_dropout if name == "mc_dropout" else make_strategy(study.variant(name), plain, study.folder)
-        )
-        list(plain.rounds(strategy, study.schedule))
+        if name == "mc_dropout":
+            list(plain.rounds(partial(_plain_mc_dropout, race), study.schedule))
+        else:
+            list(plain.rounds(make_strategy(study.variant(name), plain, study.folder), study.schedule))
 
     ours = theirs = 0.0
     run_fast = partial(run_trajectory, setup, on_round=lambda _: None, cache=WorkerCache())
@@ -101,11 +96,14 @@ def whole_study(race: Race, raw: Path | None, out: Path, scale: float) -> Compar
         ours += timed(partial(run_fast, job), f"study, {job.strategy}, fast")[0]
         theirs += timed(partial(run_plainly, job.strategy), f"study, {job.strategy}, PlainTransformers")[0]
     work = f"six-strategy study, pool of {study.pool_size}, 2 rounds of {batch}"
-    return Comparison(work, ours, _operations(study, plain, race.operations), Tuned(theirs))
+    return RaceResult(work, ours, _operations(study, plain, race.operations), Tuned(theirs))
 
 
-def _plain_mc_dropout(state: PoolState, n: int) -> Picks:
+def _plain_mc_dropout(race: Race, state: PoolState, n: int) -> Picks:
+    """The baseline scores every example in full, at the batch size that was best for scoring."""
+    before, race.baseline.batch_tokens = race.baseline.batch_tokens, race.best_batches["mc-dropout"]
     samples = state.learner.dropout_samples(state.unlabeled, state.settings.mc_passes, state.seed)
+    race.baseline.batch_tokens = before
     return state.highest(sacrebleu_variances(samples), n)
 
 

@@ -15,7 +15,7 @@ from repro.bench.command import bench
 from repro.bench.flops import Operations
 from repro.bench.inputs import SMALL_FILES, random_inputs, random_t5
 from repro.bench.measuring import table
-from repro.bench.race import Comparison, Race
+from repro.bench.race import Race, RaceResult
 from repro.bench.study import mc_selection, sacrebleu_variances
 from repro.metrics.words import ENGLISH
 from repro.models.fast.learner import FastLearner
@@ -163,7 +163,7 @@ def test_operations_are_those_of_transformers_own_products(t5):
 
 
 def test_a_row_gives_ratios_and_the_share_of_peak_flops():
-    row = Comparison("work", 2.0, 50e9, Tuned(5.0, 1024), Tuned(3.0, 512))
+    row = RaceResult("work", 2.0, 50e9, Tuned(5.0, 1024), Tuned(3.0, 512))
     head, rule, line = table([row.cells(100e9)])
     assert line == "| work | 2.00 s | 5.00 s (1024) | 2.50x | 3.00 s (512) | 1.50x | 25% |"
     assert head.count("|") == rule.count("|") == line.count("|")
