@@ -51,7 +51,7 @@ def data(study: Study, out: Path, raw: Path | None, device: str | None, part: Pa
     prepared = Preparation(study, Layout(out), raw, resolve_device(device)).run(specs)
     click.echo(f"{len(prepared.notes)} of {len(specs)} datasets are ready in {out / 'data'}")
     if prepared.failed_downloads:
-        raise StudyError("\n".join(prepared.failed_downloads.values()))
+        raise StudyError("\n".join(prepared.failed_downloads))
 
 
 @click.command()

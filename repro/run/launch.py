@@ -1,6 +1,7 @@
 """The `run` stage: check, prepare, work through the jobs, and write the tables."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from repro.run.memory import Peak, highest
 from repro.run.preparation import Preparation
 from repro.run.progress import Progress
 from repro.run.scheduler import Scheduler, Workers, ask
-from repro.run.worker import Outcome
+from repro.run.worker import Attempt, Outcome
 from repro.store.layout import Layout
 from repro.store.records import write_notes
 from repro.store.setup import Setup, check_code
@@ -24,29 +25,17 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Failure:
-    job: Job
-    reason: str
-    log: Path
-
-
-@dataclass(frozen=True)
 class RunSummary:
     jobs: int  # in the whole study
     done: int
-    failures: list[Failure]
+    failures: list[str]  # the downloads and jobs that failed, in words
     unavailable: list[str]  # datasets that are given out on request and were not supplied
-    failed_downloads: dict[str, str]  # a dataset's name, and what to do about it
     peak: Peak  # the most memory that any worker of this run has held
 
     def raise_for_failures(self) -> None:
-        """Give each reason once, with the jobs that it stopped and their logs."""
-        lines = list(self.failed_downloads.values())
-        for reason in dict.fromkeys(failure.reason for failure in self.failures):
-            lines.append(reason)
-            lines += [f"  failed: {f.job}, see {f.log}" for f in self.failures if f.reason == reason]
-        if lines:
-            raise StudyError("\n".join([*lines, "Finished rounds are kept. Running again retries the rest."]))
+        if self.failures:
+            advice = "Finished rounds are kept. Running again retries the rest."
+            raise StudyError("\n".join([*self.failures, advice]))
 
 
 def run_study(study: Study, out: Path, raw: Path | None, hardware: Hardware, part: Part) -> RunSummary:
@@ -81,12 +70,16 @@ def run_jobs(jobs: Sequence[Job], preparation: Preparation, workers: Workers) ->
     return RunSummary(
         jobs=len(plan(study)),
         done=sum(map(setup.store.is_done, plan(study))),
-        failures=[
-            Failure(job, attempt.reason, layout.log(job))
-            for job, attempt in attempts.items()
-            if attempt.outcome is not Outcome.DONE
-        ],
+        failures=ready.failed_downloads + _failures(attempts, layout),
         unavailable=ready.unavailable,
-        failed_downloads=ready.failed_downloads,
         peak=highest(attempt.peak for attempt in attempts.values() if attempt.peak),
     )
+
+
+def _failures(attempts: dict[Job, Attempt], layout: Layout) -> list[str]:
+    """Each reason once, with the jobs that it stopped and their logs."""
+    stopped = defaultdict(list)
+    for job, attempt in attempts.items():
+        if attempt.outcome is not Outcome.DONE:
+            stopped[attempt.reason].append(f"  failed: {job}, see {layout.log(job)}")
+    return ["\n".join([reason, *jobs]) for reason, jobs in stopped.items()]

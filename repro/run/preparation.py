@@ -45,7 +45,7 @@ class Prepared:
     checkpoint: Checkpoint
     engine: EngineName
     unavailable: list[str]  # datasets that are given out on request and are not here
-    failed_downloads: dict[str, str] = field(default_factory=dict)
+    failed_downloads: list[str] = field(default_factory=list)  # what to do about each
     classifiers: dict[str, Path] = field(default_factory=dict)
     notes: dict[str, dict[str, Any]] = field(default_factory=dict)  # for each dataset that is ready
 
@@ -78,7 +78,7 @@ class Preparation:
                 if len(specs) == 1:
                     raise
                 log.warning("%s", error)
-                prepared.failed_downloads[spec.name] = str(error)
+                prepared.failed_downloads.append(str(error))
         release_memory()  # the workers need what the filter and the classifiers have used
         return prepared
 
