@@ -29,10 +29,7 @@ from repro.study import Study
 
 
 @click.command()
-@options.study
-@options.raw
-@options.hardware
-@options.part
+@options.launch
 def doctor(study: Study, out: Path, raw: Path | None, hardware: Hardware, part: Part) -> None:
     """Check the GPU, data, models, memory and disk, and take one full-size training step."""
     failed = False
@@ -44,10 +41,7 @@ def doctor(study: Study, out: Path, raw: Path | None, hardware: Hardware, part: 
 
 
 @click.command()
-@options.study
-@options.raw
-@options.hardware
-@options.part
+@options.launch
 def plan(study: Study, out: Path, raw: Path | None, hardware: Hardware, part: Part) -> None:
     """List the jobs, and estimate hours and disk from a short measurement on this machine."""
     layout, jobs, device = Layout(out), part.of(study), hardware.local_device()
@@ -69,10 +63,7 @@ def plan(study: Study, out: Path, raw: Path | None, hardware: Hardware, part: Pa
 
 
 @click.command()
-@options.study
-@options.raw
-@options.hardware
-@options.part
+@options.launch
 def rehearse(study: Study, out: Path, raw: Path | None, hardware: Hardware, part: Part) -> None:
     """Take the study from data to figures at toy size, on each dataset's longest inputs.
 

@@ -48,7 +48,7 @@ def study(command: Command) -> Command:
     @click.option("--precision", type=click.Choice(get_args(Precision)), help="[default: the study's]")
     @wraps(command)
     def with_study(
-        source: str, out: Path | None, engine: str | None, precision: str | None = None, **others: Any
+        source: str, out: Path | None, engine: str | None, precision: str | None, **others: Any
     ) -> None:
         loaded = load_study(source)
         loaded = loaded.model_copy(
@@ -93,3 +93,8 @@ def hardware(command: Command) -> Command:
         command(hardware=Hardware(device, workers, threads, ray), **others)
 
     return with_hardware
+
+
+def launch(command: Command) -> Command:
+    """What `run` takes. Make hands the same options to the commands that check or rehearse a run."""
+    return study(raw(hardware(part(command))))

@@ -20,10 +20,7 @@ from repro.study import Study
 
 
 @click.command()
-@options.study
-@options.raw
-@options.hardware
-@options.part
+@options.launch
 def reproduce(study: Study, out: Path, raw: Path | None, hardware: Hardware, part: Part) -> None:
     """Prepare the data, run the study, draw every figure and verify."""
     from paper_figures.summary import score_summary
@@ -55,10 +52,7 @@ def data(study: Study, out: Path, raw: Path | None, device: str | None, part: Pa
 
 
 @click.command()
-@options.study
-@options.raw
-@options.hardware
-@options.part
+@options.launch
 def run(study: Study, out: Path, raw: Path | None, hardware: Hardware, part: Part) -> None:
     """Run the rounds that are still missing, and write the tables."""
     summary = run_study(study, out, raw, hardware, part)
