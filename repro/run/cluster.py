@@ -89,17 +89,13 @@ def _connected(address: str) -> Iterator[Any]:
         except ImportError as error:
             raise StudyError("--ray needs Ray: install al4nlg with its `cluster` extra") from error
         try:
-            _join(ray, address)
+            ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
+        except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+            raise StudyError(f"cannot join the Ray cluster at {address}: {error}") from error
+        else:
             yield ray
         finally:
             ray.shutdown()
-
-
-def _join(ray: Any, address: str) -> None:
-    try:
-        ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
-    except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
-        raise StudyError(f"cannot join the Ray cluster at {address}: {error}") from error
 
 
 def _reachable_host(address: str) -> str:

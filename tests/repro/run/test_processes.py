@@ -45,8 +45,8 @@ two = one
 COUNTING_JOINS = """
 from al4nlg.cli import main
 from repro.run import cluster
-join = cluster._join
-cluster._join = lambda *arguments: print("joining") or join(*arguments)
+join = cluster._connected
+cluster._connected = lambda *arguments: print("joining") or join(*arguments)
 main()
 """
 
