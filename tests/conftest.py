@@ -3,6 +3,7 @@
 import logging
 import os
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -67,6 +68,22 @@ def wordy_t5(tmp_path_factory):
     weights["lm_head.weight"][3 + len(WORDS) :] = 0
     torch.save(weights, checkpoint.folder / "pytorch_model.bin")
     return checkpoint.name
+
+
+@pytest.fixture
+def formality_model(tmp_path, monkeypatch):
+    """A tiny stand-in for DeBERTa-v3. BERTScore gets one for roberta-large, both under the real code."""
+    from repro.models import bertscore
+    from repro.run import preparation
+    from tests.support.encoders import tiny_deberta_v3, tiny_roberta
+
+    for name in ("roberta", "deberta"):
+        (tmp_path / name).mkdir()
+    roberta = tiny_roberta(tmp_path / "roberta")
+    tiny = partial(bertscore.BertScorer, model=roberta, layer=2, baseline=0)
+    monkeypatch.setattr(bertscore, "BertScorer", tiny)
+    monkeypatch.setattr(preparation, "BERTSCORE_MODEL", roberta)
+    return tiny_deberta_v3(tmp_path / "deberta")
 
 
 @pytest.fixture

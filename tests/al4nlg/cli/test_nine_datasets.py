@@ -1,13 +1,8 @@
 """From archives in the upstream layouts, served on loopback, to Figure 1."""
 
 import json
-from functools import partial
 
-import pytest
-
-from repro.models import bertscore, formality
-from repro.run import preparation
-from tests.support.encoders import tiny_deberta_v3, tiny_roberta
+from repro.models import formality
 from tests.support.upstream import NINE, upstream  # noqa: F401
 from tests.support.workbench import al4nlg, read_csv
 
@@ -21,21 +16,13 @@ SMALL = {
 }
 
 
-@pytest.fixture
-def judges(tmp_path, monkeypatch):
-    """Tiny stand-ins for roberta-large and DeBERTa-v3, under the real code."""
-    for name in ("roberta", "deberta"):
-        (tmp_path / name).mkdir()
-    roberta = tiny_roberta(tmp_path / "roberta")
-    monkeypatch.setattr(
-        bertscore, "BertScorer", partial(bertscore.BertScorer, model=roberta, layer=2, baseline=0)
-    )
-    monkeypatch.setattr(preparation, "BERTSCORE_MODEL", roberta)
-    return {"formality_model": tiny_deberta_v3(tmp_path / "deberta")}
-
-
-def test_seven_datasets_run_without_gyafc_and_the_other_two_later(bench, upstream, judges, monkeypatch):  # noqa: F811
-    bench.write([OWN_TABLE_KEYS | {"name": name} for name in NINE], **SMALL, **judges)
+def test_seven_datasets_run_without_gyafc_and_the_other_two_later(
+    bench,
+    upstream,  # noqa: F811
+    formality_model,
+    monkeypatch,
+):
+    bench.write([OWN_TABLE_KEYS | {"name": name} for name in NINE], **SMALL, formality_model=formality_model)
     output = bench.succeeds("run")
     assert "GYAFC-corpus" in output.splitlines()[0]
     assert "incomplete: 21 of 27 jobs" in output.splitlines()[-1]
@@ -63,12 +50,12 @@ def test_seven_datasets_run_without_gyafc_and_the_other_two_later(bench, upstrea
     assert all(0 <= dataset["formality_classifier"]["accuracy"] <= 1 for dataset in described[-2:])
 
 
-def test_a_gyafc_domain_is_judged_by_the_other_one(bench, upstream, judges, monkeypatch):  # noqa: F811
+def test_a_gyafc_domain_is_judged_by_the_other_one(bench, upstream, formality_model, monkeypatch):  # noqa: F811
     taught, train = [], formality.train_classifier
     monkeypatch.setattr(
         formality, "train_classifier", lambda base, **given: taught.append(given) or train(base, **given)
     )
-    bench.write([OWN_TABLE_KEYS | {"name": "gyafc_em"}], **SMALL, **judges)
+    bench.write([OWN_TABLE_KEYS | {"name": "gyafc_em"}], **SMALL, formality_model=formality_model)
     bench.succeeds("data", "--raw", upstream.raw)
     other = (bench.out / "data/gyafc_fr/train.jsonl").read_text().splitlines()
     assert taught[0]["informal"] == [json.loads(line)["input"] for line in other]

@@ -3,7 +3,6 @@
 import json
 import shutil
 from dataclasses import replace
-from functools import partial
 
 import pytest
 
@@ -152,23 +151,11 @@ def test_a_key_that_concerns_no_strategy_in_common_changes_nothing(record, chang
     assert found == SAME, said
 
 
-def test_the_model_of_g_scores_classifier(changed, tmp_path, monkeypatch):
-    from repro.models import bertscore
-    from tests.support.encoders import tiny_deberta_v3, tiny_roberta
-
-    for name in ("roberta", "first"):
-        (tmp_path / name).mkdir()
-    roberta = tiny_roberta(tmp_path / "roberta")
-    monkeypatch.setattr(
-        bertscore, "BertScorer", partial(bertscore.BertScorer, model=roberta, layer=2, baseline=0)
-    )
-    monkeypatch.setattr(preparation, "BERTSCORE_MODEL", roberta)
-    second = shutil.copytree(tiny_deberta_v3(tmp_path / "first"), tmp_path / "second")
-    (second / "config.json").write_text(
-        (second / "config.json").read_text() + "\n"
-    )  # a folder is its content
+def test_the_model_of_g_scores_classifier(changed, tmp_path, formality_model):
+    config = shutil.copytree(formality_model, tmp_path / "second") / "config.json"
+    config.write_text(config.read_text() + "\n")  # a folder is known by its content
     small = BASE | {"strategies": ["random"], "datasets": [{"metric": "g_score"}], "analysis_batch": 0}
-    changed.write(**small, formality_model="first")
+    changed.write(**small, formality_model=formality_model)
     changed.succeeds("run")
     record = changed.out.rename(tmp_path / "record")
     changed.write(**small, formality_model="second")

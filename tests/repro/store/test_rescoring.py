@@ -1,6 +1,5 @@
 import json
 import shutil
-from functools import partial
 from itertools import zip_longest
 
 import pytest
@@ -166,16 +165,10 @@ def test_the_tables_are_those_of_a_study_run_with_that_metric_and_can_be_drawn(b
 
 
 @pytest.mark.slow
-def test_g_score_takes_the_classifier_of_a_study(run, tmp_path, monkeypatch):
-    from repro.models import bertscore
+def test_g_score_takes_the_classifier_of_a_study(run, tmp_path, formality_model):
     from repro.models.formality import train_classifier
-    from tests.support.encoders import tiny_deberta_v3, tiny_roberta
 
-    for name in ("roberta", "deberta"):
-        (tmp_path / name).mkdir()
-    tiny = partial(bertscore.BertScorer, model=tiny_roberta(tmp_path / "roberta"), layer=2, baseline=0)
-    monkeypatch.setattr(bertscore, "BertScorer", tiny)
-    base = tiny_deberta_v3(tmp_path / "deberta")
+    base = formality_model
     classifier = train_classifier(base, ["cat"], ["dog"], ["bird"], ["horse"], cache=tmp_path, device="cpu")
     assert "under classifiers/" in rescore(run, "g_score", "--classifier", base, code=1)
     assert "unknown device 'gpu'" in rescore(
