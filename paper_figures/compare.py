@@ -21,6 +21,7 @@ from paper_figures.results import Results, read_results
 from paper_figures.stats.curves import learning_curves
 from paper_figures.stats.outcomes import tabulate, verdict_cells
 from repro.errors import ResultsError
+from repro.models.checkpoints import LOCAL
 from repro.settings import Binds, keys_marked
 from repro.store.identity import METRIC_CODE, SPLITTING, Fact, facts
 from repro.store.provenance import RecordedStudy
@@ -87,8 +88,8 @@ def _shown(value: object) -> str:
     """A hash is cut short, and a prompt is quoted."""
     if not isinstance(value, str):
         return show(value)
-    if found := re.fullmatch(r"(?:sha256:)?([0-9a-f]{16,})", value):
-        return found[1][:8]
+    if found := re.fullmatch(r"[0-9a-f]{16,}", value.removeprefix(LOCAL)):
+        return found[0][:8]
     return repr(value) if "{" in value else value
 
 

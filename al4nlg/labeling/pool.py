@@ -175,7 +175,7 @@ def _rows_with_text(sheet: Sheet) -> list[Row]:
     rows: list[Row] = []
     blank: list[Row] = []
     for row in sheet.table.rows:
-        (rows if sheet.has_text(row) else blank).append(row)
+        (rows if sheet.layout.has_text(row) else blank).append(row)
     if blank:
         log.warning("%s has no text to label; %d such rows are left out", blank[0].place, len(blank))
     if not rows:

@@ -95,7 +95,7 @@ class Prediction:
 
     def _outputs(self, rows: Sequence[Row], layout: ColumnLayout) -> list[str]:
         """A row without text gets an empty output."""
-        filled = [at for at, row in enumerate(rows) if _has_text(row, layout)]
+        filled = [at for at, row in enumerate(rows) if layout.has_text(row)]
         prompts = [*map(self._task.prompt, _examples(rows, layout))]
         outputs = dict(zip(filled, self._model.generate(prompts) if prompts else [], strict=True))
         self._blank += len(rows) - len(outputs)
@@ -113,8 +113,4 @@ class Prediction:
 
 
 def _examples(rows: Sequence[Row], layout: ColumnLayout) -> list[Example]:
-    return [layout.example(row) for row in rows if _has_text(row, layout)]
-
-
-def _has_text(row: Row, layout: ColumnLayout) -> bool:
-    return all(layout.text(row, column) for column in layout.fields)
+    return [layout.example(row) for row in rows if layout.has_text(row)]

@@ -87,15 +87,12 @@ class Sheet:
         ours = (self._key, self._score, self._selected_by, self._draft, self._check) if self.is_ours else ()
         return {column for column in ours if column is not None}
 
-    def has_text(self, row: Row) -> bool:
-        return all(self.layout.text(row, column) for column in self.layout.fields)
-
     def rows_to_read(self) -> list[Row]:
         """A label without its text is an error in one of our sheets. In a corpus, such rows are skipped."""
         if not self.layout.targets:
             raise missing_column(self.table.name, self.names.get("target", TARGETS)[0], self.table.header)
-        rows = [row for row in self.table.rows if self.has_text(row)]
-        if orphans := [row for row in self.table.rows if not self.has_text(row) and self._labels(row)]:
+        rows = [row for row in self.table.rows if self.layout.has_text(row)]
+        if orphans := [row for row in self.table.rows if not self.layout.has_text(row) and self._labels(row)]:
             if self.is_ours or not rows:
                 self.layout.example(orphans[0])  # raises the error that names the empty cell
             log.warning(

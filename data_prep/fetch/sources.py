@@ -9,7 +9,6 @@ from urllib.parse import urlsplit
 
 from data_prep import hashing
 from data_prep.corpora.corpus import HUB, Corpus, Release, ReleasePart, Split, in_archive, in_folder
-from data_prep.corpora.demo import PARAPHRASES
 from data_prep.corpora.rows import content_id
 from data_prep.errors import DataError, DownloadFailedError
 from data_prep.examples import Example
@@ -111,10 +110,6 @@ def find_corpus(spec: DatasetSpec, corpus: Corpus, raw: Path | None, *, warn: bo
             first_parts.setdefault(member.file, part)
         files.records += (_release_record(corpus, release, *found, warn) for found in first_parts.items())
     return files
-
-
-def embedded_paraphrases() -> Path:
-    return PARAPHRASES
 
 
 def _own_copy(corpus: Corpus, path: Path) -> list[Member]:

@@ -74,6 +74,9 @@ class ColumnLayout:
     targets: tuple[int, ...]
     extras: tuple[tuple[str, int], ...] = ()  # the further columns of the prompt, by their name there
 
+    def has_text(self, row: Row) -> bool:
+        return all(self.text(row, column) for column in self.fields)
+
     def text(self, row: Row, column: int | None) -> str:
         if column is None:
             return ""

@@ -8,8 +8,9 @@ from functools import partial
 from itertools import cycle, islice
 from time import perf_counter
 
+from data_prep.corpora.demo import PARAPHRASES
 from data_prep.examples import Example, read_examples
-from data_prep.fetch.sources import embedded_paraphrases, needs_download
+from data_prep.fetch.sources import needs_download
 from data_prep.spec import DatasetSpec
 from data_prep.tasks import Prompt
 from repro.jobs import Job, datasets_of, draw_pool
@@ -187,7 +188,7 @@ def _one_epoch(settings: EngineSettings) -> EngineSettings:
 
 
 def _stand_ins(spec: DatasetSpec) -> list[Example]:
-    embedded = read_examples(embedded_paraphrases())
+    embedded = read_examples(PARAPHRASES)
     input_length, target_length = spec.corpus.sentences if spec.corpus else (1, 1)
     examples = []
     for start, example in enumerate(embedded):

@@ -16,7 +16,6 @@ from repro.metrics import make_metric
 from repro.metrics.metric import OwnMetric
 from repro.metrics.words import ENGLISH, count_words
 from repro.models.engines import LearnerCache
-from repro.store.identity import RecordFacts
 from repro.store.records import FirstBatchRecord, RoundRecord, picks_digest, write_record
 from repro.store.setup import Setup
 from repro.store.shared import SharedLearner, SharedWork
@@ -87,7 +86,7 @@ class _Trajectory:
         study, variant = setup.study, setup.study.variant(job.strategy)
         self.setup, self.job = setup, job
         experiment = make_experiment(setup, job, cache)
-        self.facts = RecordFacts(setup.describe(), job.dataset, job.strategy)
+        self.facts = setup.facts_of(job)
         zero_shot = setup.store.zero_shot(job.dataset)
         # The stored facts are the same ones, and in the form that has named the folder's shared work so far.
         settings = zero_shot.settings if zero_shot else self.facts.of_rounds[0]

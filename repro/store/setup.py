@@ -94,8 +94,11 @@ class Setup:
             for repetition in range(1, self.study.repetitions + 1):
                 expected.check(self.layout, repetition)
 
+    def facts_of(self, job: Job) -> RecordFacts:
+        return RecordFacts(self.describe(), job.dataset, job.strategy)
+
     def check_job(self, job: Job) -> None:
-        RecordFacts(self.describe(), job.dataset, job.strategy).check(self.layout, job.repetition)
+        self.facts_of(job).check(self.layout, job.repetition)
 
     def _describe_dataset(self, spec: DatasetSpec) -> RecordedDataset:
         task, record = spec.resolved_task, read_dataset_record(self.layout.data(spec.name))
