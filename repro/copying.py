@@ -5,12 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from data_prep.examples import Example
-from repro.metrics.metric import Metric, Score
+from data_prep.tasks import Task
+from repro.metrics.metric import Metric, Score, main_texts
 
 
-def copy_baseline(metric: Metric, test: Sequence[Example]) -> Score:
+def copy_baseline(metric: Metric, test: Sequence[Example], task: Task) -> Score:
     """The score of copying each input. A model that does not beat it may have learned nothing else."""
-    return metric.corpus([example.input for example in test], test)
+    return metric.corpus(main_texts(test, task), test)
 
 
 @dataclass(frozen=True)

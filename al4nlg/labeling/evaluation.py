@@ -2,23 +2,26 @@
 
 import logging
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from al4nlg.labeling.curve import Evaluation, jackknife, judge, label_counts
+from al4nlg.labeling.files import check_writable, is_replaceable, writing
 from al4nlg.labeling.model import SessionModel
 from al4nlg.labeling.picking import shuffled
-from data_prep.atomic import replacing, write_text
 from data_prep.csv_writing import csv_text
+from data_prep.errors import DataError
 from data_prep.examples import Example
 from data_prep.overlap import Overlap
 from paper_figures.names import metric_title
 from repro.errors import SettingsError
 from repro.metrics import check_metric, make_metric
+from repro.metrics.metric import main_texts
 from repro.metrics.words import splitting_of
 
 log = logging.getLogger(__name__)
 
+_TABLE, _PLOT = "curve.csv", "curve.png"
 _BLUE, _GRAY = "#0072B2", "#5f5f5f"
 
 
@@ -37,9 +40,10 @@ def measure_curve(
     if name == "g_score":
         log.warning("G-Score needs the formality classifier that a study trains, so chrF is used instead")
         name = "chrf"
-    check_metric(name, folder, test)
-    metric = make_metric(name, "cpu", splitting=splitting_of(test, model.task.language), folder=folder)
-    copy = jackknife(name, metric, [example.input for example in test], test, groups)
+    check_metric(name, folder, test, task=model.task)
+    splitting = splitting_of(test, model.task.language)
+    metric = make_metric(name, "cpu", splitting=splitting, folder=folder, task=model.task)
+    copy = jackknife(name, metric, main_texts(test, model.task), test, groups)
 
     model.audit("The labeled rows", [*labeled, *test])
     counts, order = label_counts(len(labeled), points), shuffled(labeled, model.study.seed)
@@ -52,10 +56,22 @@ def measure_curve(
     return judge(name, len(test), curve, copy)
 
 
+def check_curve_folder(folder: Path, inputs: Collection[Path]) -> None:
+    """Refuse before any time is spent on the model."""
+    for path in (folder / _TABLE, folder / _PLOT):
+        check_writable(path, inputs)
+        if not is_replaceable(path):
+            raise DataError(
+                f"{path} will not be overwritten, because it is not known to be just as al4nlg wrote it. "
+                "Choose another folder, or move the file away"
+            )
+
+
 def write_curve(folder: Path, evaluation: Evaluation) -> None:
     rows = [(*point, evaluation.copy.score, evaluation.metric) for point in evaluation.curve]
-    write_text(folder / "curve.csv", csv_text(["labeled", "score", "low", "high", "copy", "metric"], rows))
-    with replacing(folder / "curve.png") as scratch:
+    with writing(folder / _TABLE) as scratch:
+        scratch.write_bytes(csv_text(["labeled", "score", "low", "high", "copy", "metric"], rows).encode())
+    with writing(folder / _PLOT) as scratch:
         _draw(evaluation, scratch)
 
 

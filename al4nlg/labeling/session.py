@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from al4nlg.labeling.batch_files import check_sheet, write_batch
 from al4nlg.labeling.curve import Evaluation
-from al4nlg.labeling.evaluation import measure_curve, write_curve
+from al4nlg.labeling.evaluation import check_curve_folder, measure_curve, write_curve
 from al4nlg.labeling.files import Rows, check_writable
 from al4nlg.labeling.ledger import Ledger
 from al4nlg.labeling.model import SessionModel
@@ -160,7 +160,7 @@ class Session:
         labeled, rows = self._ledger.split(test)
         _check_labels(labeled, "evaluate")
         if out:
-            check_writable(home_expanded(out) / "curve.csv", self._ledger.files)
+            check_curve_folder(home_expanded(out), self._ledger.files)
         evaluation = measure_curve(self._model, labeled, rows, points)
         if out:
             write_curve(home_expanded(out), evaluation)

@@ -14,7 +14,8 @@ from types import SimpleNamespace
 import numpy as np
 
 from data_prep.examples import Example
-from repro.metrics.metric import Score
+from data_prep.tasks import Task
+from repro.metrics.metric import Score, main_texts
 from repro.metrics.words import ENGLISH, composed, plain_words
 from repro.models.learner import Floats
 
@@ -57,12 +58,12 @@ class IBleu:
 
     REFERENCE_WEIGHT, INPUT_WEIGHT = 0.8, 0.2
 
-    def __init__(self, splitting: str) -> None:
-        self._bleu = Bleu(splitting)
+    def __init__(self, splitting: str, task: Task | None) -> None:
+        self._bleu, self._task = Bleu(splitting), task
 
     def corpus(self, outputs: Sequence[str], examples: Sequence[Example]) -> Score:
         bleu = self._bleu.corpus(outputs, examples)
-        copying = self._bleu.corpus(outputs, _inputs_as_references(examples))
+        copying = self._bleu.corpus(outputs, self._inputs_as_references(examples))
         return Score(
             self.REFERENCE_WEIGHT * bleu.value - self.INPUT_WEIGHT * copying.value,
             {"bleu": bleu.value, "self_bleu": copying.value},
@@ -71,12 +72,12 @@ class IBleu:
 
     def each(self, outputs: Sequence[str], examples: Sequence[Example]) -> Floats:
         bleu = self._bleu.each(outputs, examples)
-        copying = self._bleu.each(outputs, _inputs_as_references(examples))
+        copying = self._bleu.each(outputs, self._inputs_as_references(examples))
         return self.REFERENCE_WEIGHT * bleu - self.INPUT_WEIGHT * copying
 
-
-def _inputs_as_references(examples: Sequence[Example]) -> list[Example]:
-    return [replace(example, references=(example.input,)) for example in examples]
+    def _inputs_as_references(self, examples: Sequence[Example]) -> list[Example]:
+        pairs = zip(examples, main_texts(examples, self._task), strict=True)
+        return [replace(example, references=(text,)) for example, text in pairs]
 
 
 class ChrF:

@@ -10,6 +10,7 @@ from typing import Protocol, SupportsFloat
 import numpy as np
 
 from data_prep.examples import Example
+from data_prep.tasks import Task
 from repro.errors import SettingsError
 from repro.models.learner import Floats
 
@@ -36,6 +37,14 @@ class Metric(Protocol):
         """[examples]: the per-example scores that Oracle and Figure 5 use."""
 
 
+def main_texts(examples: Sequence[Example], task: Task | None) -> list[str]:
+    """What metrics and baselines take for the input: the longest column, or a question's context.
+
+    `Example.input` is only the column that a row must fill. Without a task, there is no other.
+    """
+    return [task.prompt(example).body if task else example.input for example in examples]
+
+
 class _RaisedError(SettingsError):
     """The user's function raised an exception."""
 
@@ -47,6 +56,7 @@ class OwnMetric:
     name: str
     function: ScoreFunction
     source: str | None = None  # a hash of the code
+    task: Task | None = None
 
     def corpus(self, outputs: Sequence[str], examples: Sequence[Example]) -> Score:
         return Score(self._call(outputs, examples), {}, f"{self.name}|code:{self.source}")
@@ -73,7 +83,7 @@ class OwnMetric:
         if len(outputs) == 1:
             given = f"the one output {reprlib.repr(outputs[0])} (Oracle and Figure 5 score single examples)"
         try:
-            result: object = self.function(list(outputs), references, [example.input for example in examples])
+            result: object = self.function(list(outputs), references, main_texts(examples, self.task))
         except Exception as error:
             raise _RaisedError(
                 f"the metric {self.name} failed on {given}: {type(error).__name__}: {error}"

@@ -140,10 +140,11 @@ class Preparation:
 
         def score() -> dict[str, Any]:
             metric = make_metric(task.metric, self.device, classifier, splitting=splitting, folder=folder)
-            return asdict(copy_baseline(metric, data.test))
+            return asdict(copy_baseline(metric, data.test, task))
 
         work = SharedWork(self.layout.shared(spec.name), data.record.sha256)
         key = [task.metric, metric_source(task.metric, folder), splitting, classifier and classifier.name]
+        key += [task.template] if task.extra_fields else []  # it decides which column is copied
         try:
             return {"copy": work.json("copy-baseline", key, score)}
         except SettingsError as error:  # a user's metric may rightly fail on inputs, if it parses the outputs

@@ -12,6 +12,7 @@ from data_prep.atomic import creating_folder
 from data_prep.examples import Example, read_examples
 from data_prep.hashing import sha256_of
 from data_prep.prepared import TEST
+from data_prep.tasks import make_task
 from repro.copying import copy_baseline
 from repro.errors import SettingsError, StudyError
 from repro.jobs import Job
@@ -103,7 +104,7 @@ class Rescoring:
 
     def _baselines(self, dataset: RecordedDataset, metric: Metric, test: Sequence[Example]) -> list[Cells]:
         try:
-            score = copy_baseline(metric, test)
+            score = copy_baseline(metric, test, make_task(dataset.task, prompt=dataset.prompt))
         except SettingsError as error:
             log.warning("%s has no copy baseline: %s", dataset.title, error)
             return []

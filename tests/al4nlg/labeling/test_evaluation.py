@@ -1,0 +1,86 @@
+"""What `evaluate` scores, refuses and replaces."""
+
+from pathlib import Path
+
+import pytest
+import sacrebleu
+
+from al4nlg import DataError, Session
+from al4nlg.labeling.model import SessionModel
+from repro.models.learner import Output
+from tests.support.workbench import ROOT, read_csv
+
+MAILS = read_csv(ROOT / "tests/fixtures/cases/mail-tone.csv")[:12]
+REWRITE = "Rewrite: {Mail} Tone: {Tone}"
+LABELED = [{"Mail": "nobody answers our calls", "Tone": "calm", "target": "Nobody answers our calls."}]
+
+
+class Echo:
+    """A stand-in for the model that returns the prompt's main text."""
+
+    def __init__(self):
+        self.fits, self.while_training = 0, lambda: None
+
+    def fit(self, prompts, targets, seed):
+        self.fits += 1
+        self.while_training()
+
+    def generate(self, prompts):
+        return [Output(prompt.body, False) for prompt in prompts]
+
+
+@pytest.fixture(autouse=True)
+def echo(tmp_path, monkeypatch):
+    model = Echo()
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(SessionModel, "_load", lambda _: model)
+    monkeypatch.setattr(SessionModel, "_audit", lambda *_: None)
+    return model
+
+
+def evaluate(test=MAILS, out=None, **options):
+    return Session(prompt=REWRITE, labeled=LABELED, **options).evaluate(test, out=out)
+
+
+def column(name):
+    return [row[name] for row in MAILS]
+
+
+def test_the_copy_baseline_copies_the_longest_column():
+    expected = sacrebleu.corpus_chrf(column("Mail"), [column("target")]).score
+    assert evaluate().copy.score == pytest.approx(expected)
+    assert expected > 90
+
+
+def test_ibleu_punishes_a_copy_of_the_longest_column():
+    bleu = sacrebleu.corpus_bleu(column("Mail"), [column("target")]).score
+    evaluation = evaluate(metric="ibleu")
+    assert [evaluation.copy.score, evaluation.curve[-1].score] == pytest.approx([0.8 * bleu - 20] * 2)
+
+
+def test_an_own_metric_is_given_the_longest_column():
+    Path("mine.py").write_text("def shortest(outputs, references, inputs): return min(map(len, inputs))")
+    assert evaluate(metric="mine.py:shortest").copy.score == min(map(len, column("Mail")))
+
+
+@pytest.mark.parametrize("name", ["curve.csv", "curve.png"])
+def test_a_file_of_the_users_is_refused_before_training(echo, name):
+    Path(name).write_text("mine")
+    with pytest.raises(DataError, match=f"{name} will not be overwritten.*another folder"):
+        evaluate(out=".")
+    assert (echo.fits, [path.read_text() for path in Path().glob("curve.*")]) == (0, ["mine"])
+
+
+@pytest.mark.slow
+def test_our_curve_is_replaced_until_somebody_changes_it(echo):
+    table = Path("e/curve.csv")
+    evaluate(out="e")
+    evaluate(out="e", metric="bleu")
+    assert {row["metric"] for row in read_csv(table)} == {"bleu"}
+
+    edited = table.read_text() + "a note\n"
+    echo.while_training = lambda: table.write_text(edited)
+    for _ in ("changed while the model is trained", "changed before"):
+        with pytest.raises(DataError, match=r"curve\.csv will not be overwritten"):
+            evaluate(out="e")
+    assert (echo.fits, table.read_text()) == (3, edited)
