@@ -1,15 +1,19 @@
 """A task is a name, a prompt and a metric. The paper's four are in its Tables 1 and 2."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property
 
 from data_prep.errors import DataError
 from data_prep.examples import Example
 
-# A column's name in single braces. Other braces, such as those of JSON, are text.
-_PLACEHOLDER = re.compile(r"\{(?:input|context|answer)\}|(?<!\{)\{[^\W\d](?:[\w .-]*\w)?\}")
+TABLE_VERSION = 3  # of the rules by which a table's cells fill a prompt
+
+_PLAIN_NAME = r"[^\W\d](?:[\w .-]*\w)?"
+# It has a letter, no space at its ends, and none of the punctuation of JSON, code and sets.
+_ANY_NAME = r"""(?![\s'])(?=[^{}]*[^\W\d])[^{}\n":;,|=<>\\]+(?<!\s)"""
+_BRACED = re.compile(r"\{([^{}]+)\}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,29 +38,45 @@ class Task:
     max_new_tokens: int = 64
     language: str | None = None  # decides how the metrics split words; by default the references' script does
     clean_up_spaces: bool = True  # whether decoding removes the space before punctuation
+    # Prepared data and saved models keep the version that made them. Cache keys are made of the repr.
+    table_version: int = field(default=TABLE_VERSION, repr=False)
 
     def __post_init__(self) -> None:
-        if any(self.placeholders.count(field) != 1 for field in self.fields):
-            wanted = " and ".join(f"{{{field}}}" for field in self.fields)
+        if any(self.placeholders.count(name) != 1 for name in self.fields):
+            wanted = " and ".join(f"{{{name}}}" for name in self.fields)
             raise DataError(f"a {self.name} prompt must hold {wanted} once, but it is {self.template!r}")
         if {"target", "references"} & {name.casefold() for name in self.placeholders}:
             raise DataError(f"the prompt {self.template!r} would show the model its target")
 
     @cached_property
+    def _placeholder(self) -> re.Pattern[str]:
+        """A column's name in single braces."""
+        name = _ANY_NAME if self.table_version >= 3 else _PLAIN_NAME
+        return re.compile(rf"\{{(?:input|context|answer)\}}|(?<!\{{)\{{{name}\}}")
+
+    @cached_property
     def placeholders(self) -> tuple[str, ...]:
-        return tuple(found[1:-1] for found in _PLACEHOLDER.findall(self.template))
+        return tuple(found[1:-1] for found in self._placeholder.findall(self.template))
+
+    @cached_property
+    def braced_texts(self) -> tuple[str, ...]:
+        """What stands in the other braces, such as those of JSON. It stays as it is."""
+        return tuple(_BRACED.findall(self._placeholder.sub("{}", self.template)))
 
     @cached_property
     def fields(self) -> tuple[str, ...]:
-        """The columns that every row must fill: an example's input and, for questions, its answer."""
+        """The columns of an example's input and, for questions, its answer."""
         names = self.placeholders
         if self.name == "question_generation" or ("input" not in names and {"context", "answer"} <= {*names}):
             return ("context", "answer")
-        return ("input",) if "input" in names or not names else names[-1:]
+        if "input" in names or not names:
+            return ("input",)
+        # A plain name goes first, so that examples fit the prompt whichever `table_version` made them.
+        return tuple(name for name in names if re.fullmatch(_PLAIN_NAME, name))[-1:] or names[-1:]
 
     @cached_property
     def extra_fields(self) -> tuple[str, ...]:
-        """The prompt's further columns, which may be empty."""
+        """The prompt's further columns."""
         return tuple(name for name in dict.fromkeys(self.placeholders) if name not in self.fields)
 
     def prompt(self, example: Example) -> Prompt:
@@ -72,9 +92,9 @@ class Task:
             keep = (start, start + len(answer)) if start >= 0 else keep
 
         def filled(text: str) -> str:
-            return _PLACEHOLDER.sub(lambda found: values.get(found[0][1:-1], found[0]), text)
+            return self._placeholder.sub(lambda found: values.get(found[0][1:-1], found[0]), text)
 
-        slot = next(found for found in _PLACEHOLDER.finditer(self.template) if found[0] == f"{{{body}}}")
+        slot = next(found for found in self._placeholder.finditer(self.template) if found[0][1:-1] == body)
         before, after = self.template[: slot.start()], self.template[slot.end() :]
         return Prompt(filled(before), values[body], filled(after), keep)
 
@@ -110,12 +130,13 @@ def make_task(
     max_new_tokens: int | None = None,
     language: str | None = None,
     clean_up_spaces: bool = True,
+    table_version: int = TABLE_VERSION,
 ) -> Task:
     """One of the paper's tasks with the given changes or, under any other name, the task of a prompt."""
     if name in TASKS:
         task = TASKS[name]
     elif prompt is not None:
-        task = Task((name or "").strip() or "text generation", prompt, "chrf", max_new_tokens=128)
+        task = Task((name or "").strip() or "text generation", "{input}", "chrf", max_new_tokens=128)
     else:
         nearest = get_close_matches((name or "").lower(), TASKS, n=1)
         problem = (
@@ -130,4 +151,5 @@ def make_task(
         max_new_tokens=max_new_tokens or task.max_new_tokens,
         language=language,
         clean_up_spaces=clean_up_spaces,
+        table_version=table_version,
     )

@@ -155,22 +155,37 @@ def find_layout(table: Table, task: Task, names: Names, lenient: bool = False) -
         return table.find(ours) if column is None else column
 
     def require(ours: str) -> int:
-        column = find(ours)
-        return table.require(names.get(ours, (ours,))[0]) if column is None else column
+        if (column := find(ours)) is not None:
+            return column
+        error = missing_column(table.name, names.get(ours, (ours,))[0], table.header)
+        if ours in names or ours in ("input", "context", "answer"):
+            raise error
+        raise DataError(f"{error} (if the prompt's {{{ours}}} is meant as text, write {{ {ours} }})")
 
     def is_text(name: str) -> bool:
-        """The prompt of a built-in task may hold a word in braces that was never meant as a column."""
-        if task.name not in TASKS or find(name) is not None or nearest_column(name, table.header):
-            return False
-        log.warning("%s has no column %r, so the prompt keeps {%s} as text", table.name, name, name)
-        return True
+        """Before version 3, a built-in task kept a name that resembles no column as text."""
+        is_unknown = find(name) is None and not nearest_column(name, table.header)
+        return task.table_version < 3 and task.name in TASKS and is_unknown
 
     fields = tuple(map(require, task.fields))
     extras = tuple((name, require(name)) for name in sorted(task.extra_fields) if not is_text(name))
     targets = tuple(column for column in present(table, names.get("target", TARGETS)) if column not in fields)
     if shown := [name for name, column in extras if column in targets]:
         raise DataError(f"{{{shown[0]}}} in the prompt would show the model its target; take it out")
+    if task.table_version >= 3:
+        _refuse_columns_as_text(table, task, targets)
     return ColumnLayout(table.header, find("id"), fields, find("answer_start"), targets, extras)
+
+
+def _refuse_columns_as_text(table: Table, task: Task, targets: Sequence[int]) -> None:
+    titles = {name_key(title) for column, title in enumerate(table.header) if column not in targets}
+    for text in task.braced_texts:
+        if text.strip() and name_key(text) in titles:
+            raise DataError(
+                f"{table.name} has a column {text.strip()!r}, but the prompt's braces around that name are "
+                "text. To show the column, write a plain name such as {note} in single braces, and give "
+                f'it to the column with --column "note={text.strip()}" (in a study, `columns`)'
+            )
 
 
 def present(table: Table, names: Sequence[str]) -> tuple[int, ...]:

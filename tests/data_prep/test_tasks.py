@@ -1,7 +1,6 @@
 import pytest
 
 from data_prep.errors import DataError
-from data_prep.examples import Example
 from data_prep.spec import DatasetSpec
 from data_prep.tasks import TASKS, make_task
 from tests.support.table_files import examples_in, save
@@ -60,6 +59,8 @@ def test_a_prompt_over_several_columns_shortens_the_longest(tmp_path):
     ("name", "prompt", "columns", "message"),
     [
         ("mine", "{colour} {input}", {}, "no column 'colour'"),
+        ("summarization", "{colour} {input}", {}, "no column 'colour'.*meant as text, write { colour }"),
+        ("summarization", "{Urgent?} {input}", {}, "no column 'Urgent"),
         ("summarization", "{titel} {input}", {}, "no column 'titel'.*Did you mean 'Title'"),
         ("mine", "{title} {input}", {"target": "Title"}, "would show the model its target"),
     ],
@@ -69,11 +70,46 @@ def test_a_wrong_column_in_a_prompt_is_named(tmp_path, name, prompt, columns, me
         prompts(tmp_path, make_task(name, prompt=prompt), input="Body text", **columns)
 
 
-def test_braces_in_the_prompt_of_a_built_in_task_stay_text(tmp_path, caplog):
-    task = make_task("summarization", prompt="Answer {like this}: {input}")
-    assert prompts(tmp_path, task, input="Body text")[1].text == "Answer {like this}: No light."
-    assert "keeps {like this} as text" in caplog.text
-    assert task.prompt(Example("1", "a", ())).text == "Answer {like this}: a"
+@pytest.mark.parametrize("name", ["Q&A", "Urgent?", "Customer's name", "1st reply", "Price (€)", "ग्राहकी"])
+@pytest.mark.parametrize("prompt", ["{input} / {%s}", "{Input} / {%s}"])
+def test_a_column_may_have_punctuation_in_its_name(tmp_path, name, prompt):
+    path = save(tmp_path / "t.csv", [["input", name, "target"], ["a", "yes", "x"], ["a", "no", "y"]])
+    task = make_task(prompt=prompt % name)
+    assert [task.prompt(example).text for example in examples_in(path, task)] == ["a / yes", "a / no"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"title": "..."}',
+        "{'title'}",
+        '{"a": {"b": []}}',
+        "{title: string}",
+        "{yes, no}",
+        r"\d{3}",
+        "{}",
+        "{ like this }",
+        "{{target}}",
+        "f() {return 1;}",
+    ],
+)
+def test_other_braces_stay_text(tmp_path, text):
+    task = make_task("summarization", prompt=text + " {input}")
+    assert prompts(tmp_path, task, input="Body text")[1].text == text + " No light."
+
+
+@pytest.mark.parametrize("written", ["{{Tone}}", "{ Tone }", "{Q1: why?}"])
+def test_a_column_is_never_left_in_the_prompt_as_text(tmp_path, written):
+    path = save(tmp_path / "t.csv", [["input", "Tone", "Q1: why?", "target"], ["a", "b", "c", "x"]])
+    with pytest.raises(DataError, match="the prompt's braces around that name are text"):
+        examples_in(path, make_task(prompt="{input} " + written))
+
+
+def test_what_earlier_rules_kept_as_text_stays_text(tmp_path):
+    path = save(tmp_path / "t.csv", [["Mail", "Urgent?", "target"], ["a", "yes", "x"]])
+    keys = {"name": "summarization", "prompt": "{like this} {Mail} {Urgent?}"}
+    [example] = examples_in(path, then := make_task(**keys, table_version=2))
+    assert then.prompt(example).text == make_task(**keys).prompt(example).text == "{like this} a {Urgent?}"
 
 
 def test_further_columns_are_prepared_and_a_category_is_no_leak(make, tmp_path):
