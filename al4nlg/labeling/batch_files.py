@@ -31,6 +31,7 @@ from al4nlg.labeling.keys import (
     draft_check,
     key_column,
     key_title,
+    set_apart,
     text_key,
 )
 from al4nlg.labeling.ledger import Ledger
@@ -128,7 +129,10 @@ def _without_times(path: Path) -> object:
 
 def _own_columns(pool: Pool, rows: Sequence[BatchRow]) -> dict[str, Sequence[object]]:
     scores, ways = [_rounded(row.selection_score) for row in rows], [row.selected_by for row in rows]
-    keys = [str(RowKey.of(text_key(pool.by_id[row.id]), row.id, row.selected_by)) for row in rows]
+    keys = [
+        str(RowKey.of(text_key(pool.by_id[row.id]), row.id, row.selected_by, had_draft=bool(row.draft)))
+        for row in rows
+    ]
     ours: dict[str, Sequence[object]] = {"id": [row.id for row in rows], KEY: keys, SCORE: scores}
     # Scores already show that a strategy picked the rows. The column is for what they do not show.
     if HOLDOUT in ways or (ways[0] not in UNIFORM and all(score is None for score in scores)):
@@ -155,8 +159,8 @@ def _sheet(
     for x, title in titles.items():
         if name_key(title) == "target" and x not in layout.targets:  # would be read back as labels
             titles[x] = DISPLACED
-        elif name_key(title) in (SELECTED_BY, DRAFT_CHECK):
-            titles[x] = f"{title} (pool)"
+        else:
+            titles[x] = set_apart(title, (SELECTED_BY, DRAFT_CHECK))
     taken = {name_key(title) for title in titles.values()}
     renamed = {KEY: key_title(taken), DRAFT: DRAFT_BESIDE_THE_POOLS if DRAFT in taken else DRAFT}
     ours = {renamed.get(name, name): values for name, values in ours.items()}

@@ -14,7 +14,7 @@ from data_prep.examples import Example
 from data_prep.hashing import short_hash
 from data_prep.tables.cells import unspell
 from data_prep.tables.columns import row_id
-from data_prep.tables.table import Row, Table, name_key
+from data_prep.tables.table import SCORE, Row, Table, name_key
 
 KEY = "row_key"
 KEY_BESIDE_THE_POOLS = "row_key (al4nlg)"  # its name if the pool has a column "row_key" of its own
@@ -22,15 +22,17 @@ SELECTED_BY = "selected_by"  # a strategy's name, or HOLDOUT
 DRAFT = "draft"
 DRAFT_BESIDE_THE_POOLS = "draft (model)"
 DRAFT_CHECK = "draft_check"  # a hash of the draft as it was written, which shows whether it was edited
+ROW_ID = "row_id"  # our id in a task, because Label Studio's exports have an `id` of their own
 
 HOLDOUT = "holdout"
 A_STRATEGY = "a strategy"  # how a row was selected, if nothing names the strategy
 UNIFORM = ("", "random", "random_again", HOLDOUT)  # rows that were selected in these ways are a fair sample
 UNUSABLE = "unusable"  # typed in place of a label
+RESERVED = frozenset({SCORE, SELECTED_BY, DRAFT_CHECK, ROW_ID, UNUSABLE})  # we store no text under these
 
-_KEY = re.compile(r"al4nlg1-([hrs])-([0-9a-f]{16})-([0-9a-f]{8})")
+_KEY = re.compile(r"al4nlg1-([hrds])-([0-9a-f]{16})-([0-9a-f]{8})")
 _KEY_OF_ANY_VERSION = re.compile(r"\s*al4nlg(\d+)-[a-z]-[0-9a-f]{16}", re.IGNORECASE)
-_MARKS = {"h": HOLDOUT, "r": "", "s": A_STRATEGY}
+_MARKS = {"h": HOLDOUT, "r": "", "d": "", "s": A_STRATEGY}
 
 
 def text_key(example: Example) -> str:
@@ -47,13 +49,16 @@ def generated_id(example: Example) -> str:
 class RowKey:
     """The cell `al4nlg1-h-<text>-<id>`. No spreadsheet takes that for a number, a date or a formula."""
 
-    mark: str  # "h" for a held-out row, "r" for a random pick and "s" for a strategy's
+    mark: str  # "h" if held out, "r" for a random pick, "d" for one with a draft, and "s" for a strategy's
     text: str  # the `text_key` of the row as the pool had it
     id: str  # a hash of the id, which shows a key that is out of place where the text cannot
 
     @classmethod
-    def of(cls, text: str, identifier: str, selected_by: str) -> "RowKey":
-        mark = "h" if selected_by == HOLDOUT else "r" if selected_by in UNIFORM else "s"
+    def of(cls, text: str, identifier: str, selected_by: str, *, had_draft: bool = False) -> "RowKey":
+        if selected_by not in UNIFORM:
+            mark = "s"
+        else:
+            mark = "h" if selected_by == HOLDOUT else "d" if had_draft else "r"
         return cls(mark, text, _id_check(identifier))
 
     @classmethod
@@ -73,6 +78,10 @@ class RowKey:
     def selected_by(self) -> str:
         return _MARKS[self.mark]
 
+    @property
+    def had_draft(self) -> bool:
+        return self.mark == "d"
+
     def fits_id(self, identifier: str) -> bool:
         return self.id == _id_check(identifier)
 
@@ -82,6 +91,15 @@ class RowKey:
 
 def key_title(other_titles: Collection[str]) -> str:
     return KEY_BESIDE_THE_POOLS if KEY in map(name_key, other_titles) else KEY
+
+
+def the_pools(title: str) -> str:
+    """The title of a user's column beside one of ours that has its name."""
+    return f"{title} (pool)"
+
+
+def set_apart(title: str, reserved: Collection[str] = RESERVED) -> str:
+    return the_pools(title) if name_key(title) in reserved else title
 
 
 def key_column(table: Table, texts: Collection[int]) -> int | None:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from os import PathLike
 from pathlib import Path
@@ -21,11 +22,13 @@ from al4nlg.labeling.files import (
 from al4nlg.labeling.keys import (
     DRAFT,
     DRAFT_CHECK,
+    RESERVED,
     SELECTED_BY,
     UNUSABLE,
     RowKey,
     draft_check,
     key_title,
+    set_apart,
 )
 from al4nlg.labeling.pool import Pool
 from al4nlg.labeling.sheets import Annotation, Sheet
@@ -140,7 +143,7 @@ class Ledger:
             example, texts = row.example, texts_of(row.example, self.task)
             yield {
                 "id": example.id,
-                **texts,
+                **{set_apart(name): text for name, text in texts.items()},
                 key_title(texts): str(RowKey.of(row.key, example.id, row.selected_by)),
                 SCORE: None,
                 SELECTED_BY: row.selected_by,
@@ -160,7 +163,7 @@ class Ledger:
         self.files |= read.keys()
         self._headers += map(_header_of, sheets.values())
         texts = (*self.task.fields, *self.task.extra_fields)
-        kept = {"id", *texts, key_title(texts), SCORE, SELECTED_BY, "target"}
+        kept = {"id", *texts, *map(set_apart, texts), key_title(texts), SCORE, SELECTED_BY, "target"}
         self._absorbed |= {sha256_of(path) for path, s in sheets.items() if kept.issuperset(s.table.header)}
 
     def _add_records(self, records: Iterable[Any]) -> None:
@@ -189,20 +192,20 @@ class Ledger:
         if not isinstance(record, dict):
             return record
         identifier = as_text(record.get("id", record.get(self.names.get("id", ("id",))[0])))
+        ours = partial(set_apart, reserved={*RESERVED, DRAFT})
         if isinstance(record.get("extras"), dict):
-            record = record.pop("extras") | record
+            record = {ours(name): text for name, text in record.pop("extras").items()} | record
         if SELECTED_BY in record and "input" in record:  # a BatchRow's first column, whatever the task
-            record[self.task.fields[0]] = record.pop("input")
+            record[ours(self.task.fields[0])] = record.pop("input")
         if DRAFT in record and identifier in self._drafts:
             record[DRAFT_CHECK] = draft_check(self._drafts[identifier])
         given = {name_key(title) for title in record}
         wanted = (*self.task.fields, *self.task.extra_fields)
-        missing = [
-            name for name in wanted if given.isdisjoint(map(name_key, (name, *self.names.get(name, ()))))
-        ]
+        titles = {name: (name, ours(name), *self.names.get(name, ())) for name in wanted}
+        missing = [name for name in wanted if given.isdisjoint(map(name_key, titles[name]))]
         if example := self.pool.by_id.get(identifier):
             texts = texts_of(example, self.task)
-            return {name: text for name, text in texts.items() if name in missing} | record
+            return {ours(name): text for name, text in texts.items() if name in missing} | record
         if identifier and self.task.fields[0] in missing:
             raise DataError(f"the labels: the pool has no row with the id {identifier!r}")
         return record

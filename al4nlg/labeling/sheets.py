@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from al4nlg.labeling import label_studio
+from al4nlg.labeling import exports
 from al4nlg.labeling.damage import has_lost_letters, is_cut, is_unedited, looks_converted, plain
 from al4nlg.labeling.keys import (
     A_STRATEGY,
@@ -23,6 +23,7 @@ from al4nlg.labeling.keys import (
     means_unusable,
     refuse_misplaced,
     text_key,
+    the_pools,
 )
 from data_prep.errors import DataError
 from data_prep.examples import Example
@@ -67,11 +68,14 @@ class Sheet:
     """A table that may hold labels: one of our sheets, an export of Label Studio, or the user's own."""
 
     def __init__(self, table: Table, task: Task, names: Names, *, lenient: bool = True) -> None:
-        self.from_label_studio = label_studio.is_label_studio(table)
+        shown = (*task.fields, *task.extra_fields)
+        self.from_label_studio = exports.is_export(table)
+        self._revisions: dict[str, exports.Revision] = {}
         if self.from_label_studio:
-            table, lenient = label_studio.as_sheet(table), True
+            table, self._revisions = exports.as_sheet(table, shown, names.get("target", ()))
+            lenient = True
         self.table, self.names = table, names
-        layout = find_layout(table, task, names, lenient=lenient)
+        layout = find_layout(table, task, names | _set_apart(table, shown, names), lenient=lenient)
         texts = {*layout.fields, *dict(layout.extras).values(), *layout.targets}
         self._key, self._score = key_column(table, texts), table.find(SCORE)
         self.is_ours = self._key is not None or self._score is not None
@@ -276,6 +280,16 @@ class Sheet:
 
     def _cell(self, row: Row, column: int | None) -> str:
         return "" if column is None else tidy(as_text(row.cells.get(column)))
+
+
+def _set_apart(table: Table, shown: Sequence[str], names: Names) -> Names:
+    """The prompt's columns that we wrote under another title, because one of ours has theirs."""
+    return {
+        name: (title,)
+        for name in shown
+        for title in map(the_pools, (name, *names.get(name, ())))
+        if table.find(title) is not None
+    }
 
 
 def _can_be_the_target(title: str | None) -> bool:
