@@ -26,10 +26,13 @@ _SQUAD_ANSWERS = rf"""\{{.*?["']text["']:\s*(?:array\()?{_LIST}.*\}}"""
 
 
 @dataclass(frozen=True)
-class FormulaError:
-    """A cell in which a spreadsheet shows an error such as #NAME?."""
+class SheetValue:
+    """A worksheet's cell that shows something other than its value, such as $1,200.50 for 1200.5."""
 
     shown: str
+    value: object
+    number_format: str
+    fault: str | None = None  # why it cannot be an input or a label; in other columns it does no harm
 
     def __str__(self) -> str:
         return self.shown

@@ -13,7 +13,7 @@ from data_prep.corpora.rows import Tally
 from data_prep.errors import DataError
 from data_prep.examples import Example
 from data_prep.hashing import short_hash
-from data_prep.tables.cells import CUT_MARK, FormulaError, as_text, tidy, written_list
+from data_prep.tables.cells import CUT_MARK, SheetValue, as_text, tidy, written_list
 from data_prep.tables.locations import TableSource
 from data_prep.tables.reading import read_table
 from data_prep.tables.table import (
@@ -21,6 +21,7 @@ from data_prep.tables.table import (
     SCORE,
     Row,
     Table,
+    header_fit,
     missing_column,
     name_key,
     nearest_column,
@@ -108,8 +109,8 @@ class ColumnLayout:
     def _texts(self, row: Row, column: int) -> list[str]:
         texts = []
         for item in self._items(row, column):
-            if isinstance(item, FormulaError):
-                raise self.error(row, column, f"is the formula error {item}; format it as text and retype it")
+            if isinstance(item, SheetValue) and item.fault:
+                raise self.error(row, column, item.fault)
             if isinstance(item, dict | list):
                 raise self.error(row, column, f"holds {as_text(item):.60}, where text is needed")
             texts.append(tidy(as_text(item)))
@@ -172,9 +173,22 @@ def find_layout(table: Table, task: Task, names: Names, lenient: bool = False) -
     targets = tuple(column for column in present(table, names.get("target", TARGETS)) if column not in fields)
     if shown := [name for name, column in extras if column in targets]:
         raise DataError(f"{{{shown[0]}}} in the prompt would show the model its target; take it out")
+    _refuse_second_worksheet(table, task, names)
     if task.table_version >= 3:
         _refuse_columns_as_text(table, task, targets)
     return ColumnLayout(table.header, find("id"), fields, find("answer_start"), targets, extras)
+
+
+def _refuse_second_worksheet(table: Table, task: Task, names: Names) -> None:
+    """One holds rows too if it has all of the prompt's columns, or one of them and a target."""
+    for other in table.passed_over:
+        columns = (*task.fields, *task.extra_fields)
+        found = [header_fit(other.header, [name, *names.get(name, ())]) for name in columns]
+        if all(found) or (any(found) and header_fit(other.header, [*TARGETS, *names.get("target", ())])):
+            raise DataError(
+                f"{table.name} and {other.name} both have the columns; "
+                "put all rows on one worksheet, or each worksheet in a file of its own"
+            )
 
 
 def _refuse_columns_as_text(table: Table, task: Task, targets: Sequence[int]) -> None:

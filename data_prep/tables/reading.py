@@ -38,7 +38,9 @@ def stream_table(source: Source, names: Sequence[str], rows_per_piece: int) -> I
     first_pass = _stream(source, names)
     deque(first_pass.rows, maxlen=0)
     rows = _stream(source, names).rows
-    yield Table(first_pass.name, first_pass.header, list(islice(rows, rows_per_piece)))
+    yield Table(
+        first_pass.name, first_pass.header, list(islice(rows, rows_per_piece)), first_pass.passed_over
+    )
     while piece := list(islice(rows, rows_per_piece)):
         yield Table(first_pass.name, first_pass.header, piece)
 
@@ -80,7 +82,7 @@ def _stream_file(path: Path, names: Sequence[str]) -> RowStream:
         return stream_parquet(path, names)
     if path.suffix.lower() == ".xlsx":
         sheet = read_workbook(path, names)
-        return _unprotected(RowStream(sheet.name, sheet.header, iter(sheet.rows)))
+        return _unprotected(RowStream(sheet.name, sheet.header, iter(sheet.rows), sheet.passed_over))
     raise DataError(
         f"{path}: a table must be a file that ends in one of .csv, .tsv, .json, .jsonl, .ndjson, .xlsx and "
         f".parquet, or has one input a line and ends in one of {', '.join(INPUT_SUFFIXES)}. "
@@ -117,7 +119,8 @@ def _joined(streams: Sequence[RowStream]) -> RowStream:
                     places = place(stream.header + [""] * (width - len(stream.header)))
                 yield replace(row, cells={places[x]: value for x, value in row.cells.items()})
 
-    return RowStream(" + ".join(stream.name for stream in streams), header, rows())
+    passed_over = tuple(table for stream in streams for table in stream.passed_over)
+    return RowStream(" + ".join(stream.name for stream in streams), header, rows(), passed_over)
 
 
 def _unprotected(sheet: RowStream) -> RowStream:
@@ -133,4 +136,4 @@ def _unprotected(sheet: RowStream) -> RowStream:
         )
         for row in sheet.rows
     )
-    return RowStream(sheet.name, [unprotect(title) for title in sheet.header], rows)
+    return replace(sheet, header=[unprotect(title) for title in sheet.header], rows=rows)

@@ -35,6 +35,7 @@ class Table:
     name: str
     header: list[str]
     rows: list[Row]
+    passed_over: tuple["Table", ...] = ()  # the other worksheets of its files, without their rows
 
     def find(self, name: str) -> int | None:
         """The column of that name; its exact spelling decides only between several that resemble it."""
@@ -59,9 +60,10 @@ class RowStream:
     name: str
     header: list[str]
     rows: Iterator[Row]
+    passed_over: tuple[Table, ...] = ()
 
     def table(self) -> Table:
-        return Table(self.name, self.header, list(self.rows))
+        return Table(self.name, self.header, list(self.rows), self.passed_over)
 
 
 def name_key(name: str) -> str:
@@ -93,13 +95,17 @@ def header_rank(row: Row, names: Sequence[str]) -> tuple[int, int]:
     return fit, min(len(titles), 2) if fit else len(titles)
 
 
+def header_position(first_rows: Sequence[Row], names: Sequence[str]) -> int:
+    return max(range(len(first_rows)), key=lambda at: header_rank(first_rows[at], names))
+
+
 def stream_below_header(name: str, rows: Iterable[Row], names: Sequence[str]) -> RowStream:
     """Make a table of a grid, without its title, its empty rows and repeats of its header."""
     filled = (row for row in rows if not row.is_empty)
     first = list(islice(filled, HEADER_WITHIN_ROWS))
     if not first:
         return RowStream(name, [], filled)
-    top = max(range(len(first)), key=lambda at: header_rank(first[at], names))
+    top = header_position(first, names)
     header = first[top]
     below = (row for row in chain(first[top + 1 :], filled) if row.cells != header.cells)
     return RowStream(name, header.texts(), below)

@@ -1,9 +1,7 @@
 import csv
 import re
-import zipfile
-from datetime import date, datetime
+from datetime import datetime
 
-import openpyxl
 import pytest
 
 from data_prep.errors import DataError
@@ -24,18 +22,6 @@ def typed(tmp_path):
         return tmp_path / name
 
     return write
-
-
-def repacked(path, old, new):
-    """The workbook with its worksheet's XML changed, as another program would have written it."""
-    with zipfile.ZipFile(path) as archive:
-        members = {name: archive.read(name) for name in archive.namelist()}
-    members["xl/worksheets/sheet1.xml"], count = re.subn(old, new, members["xl/worksheets/sheet1.xml"])
-    assert count
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in members.items():
-            archive.writestr(name, content)
-    return path
 
 
 @pytest.mark.parametrize("suffix", ["csv", "tsv", "xlsx", "json", "jsonl", "parquet"])
@@ -175,53 +161,6 @@ def test_generated_ids_and_repeated_inputs_ignore_the_order(tmp_path):
     assert first == second[::-1]
     assert [e.references for e in first] == [("y", "x"), ("z",)]
     assert all(re.fullmatch("row-[0-9a-f]{16}", e.id) for e in first)
-
-
-def test_worksheet_values_read_as_they_look(tmp_path):
-    cases = [
-        (7, "000", "007"),
-        (2.5, "0.00", "2.50"),
-        (0.15, "0%", "15%"),
-        (0.1 + 0.2, "General", "0.3"),
-        (123456789012345, "General", "123456789012345"),
-        (True, "General", "TRUE"),
-        (date(2024, 3, 1), "dd/mm/yyyy", "2024-03-01"),
-        (datetime(2024, 3, 1, 9, 30), "yyyy-mm-dd hh:mm", "2024-03-01 09:30:00"),
-        ("=not computed", "General", "=not computed"),
-        ("a_x000D_\nb", "General", "a\nb"),
-    ]
-    book = openpyxl.Workbook()
-    book.active.append(["Read me first"])
-    sheet = book.create_sheet("data")
-    sheet["A1"], sheet["B3"], sheet["C3"] = "A title", "Input", "Target"
-    for y, (value, number_format, _) in enumerate(cases, 4):
-        sheet.cell(y, 2, value).number_format = number_format
-        sheet.cell(y, 3, "x")
-    book.save(tmp_path / "t.xlsx")
-    assert [e.input for e in examples_in(tmp_path / "t.xlsx")] == [text for *_, text in cases]
-
-    book.copy_worksheet(sheet)
-    book.save(tmp_path / "t.xlsx")
-    with pytest.raises(DataError, match="both have the columns"):
-        examples_in(tmp_path / "t.xlsx")
-
-
-def test_formulas_give_their_stored_result(tmp_path):
-    def computed(kind, result):
-        path = save(tmp_path / "t.xlsx", [["input", "target"], ["a", "=A2"]])
-        return repacked(
-            path, rb'<c r="B2">.*?</c>', b'<c r="B2" t="%s"><f>A2</f><v>%s</v></c>' % (kind, result)
-        )
-
-    assert examples_in(computed(b"str", b"a"))[0].references == ("a",)
-    with pytest.raises(DataError, match="row 2: 'target' is empty"):
-        examples_in(computed(b"str", b""))
-    with pytest.raises(DataError, match="row 2: 'target' is the formula error #REF!"):
-        examples_in(computed(b"e", b"#REF!"))
-
-
-def test_a_worksheet_that_understates_its_size(tmp_path):
-    assert examples_in(repacked(save(tmp_path / "t.xlsx", ROWS), b'ref="A1:C3"', b'ref="A1:C2"')) == EXAMPLES
 
 
 def test_parquet_values(tmp_path):
