@@ -6,7 +6,6 @@ import math
 import os
 import shutil
 import tempfile
-from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, is_dataclass
@@ -21,26 +20,19 @@ from data_prep.examples import Example
 from data_prep.fetch.cache import cache_folder
 from data_prep.files import home_expanded
 from data_prep.hashing import sha256_of, text_sha256
-from data_prep.tables.cells import (
-    CUT_MARK,
-    EXCEL_CELL_LIMIT,
-    as_text,
-    excel_length,
-    protect,
-    spell,
-)
+from data_prep.tables.cells import SheetValue, as_text
 from data_prep.tables.locations import tables_in
 from data_prep.tables.reading import read_table
 from data_prep.tables.records import stream_records
 from data_prep.tables.table import Table
 from data_prep.tables.text_files import INPUT_SUFFIXES, format_of, uncompressed
 from data_prep.tasks import Task
+from data_prep.xlsx_writing import write_results
+from data_prep.xlsx_writing import write_workbook as write_workbook
 
 log = logging.getLogger(__name__)
 
 FORMATS = (".csv", ".tsv", ".xlsx", ".jsonl", ".ndjson", ".json", ".parquet")
-_NARROWEST, _WIDEST = 8, 70  # characters
-_LINE, _TALLEST = 15, 409  # points
 
 # A path, several paths, a DataFrame, or a list of texts or of dicts. A lone string is always a path.
 Rows = str | PathLike[str] | Iterable[Any]
@@ -156,8 +148,13 @@ def writing(path: Path, recognize: Recognizer | None = None) -> Iterator[Path]:
 
 
 def write_rows(path: Path, header: Sequence[str], rows: Cells) -> None:
-    """The text formats are written as the rows come. The last column is the one that people read."""
+    """Cells keep their types as far as the format has them. Text formats are written as the rows come."""
+    if format_of(path) not in (".csv", ".tsv", ".xlsx"):
+        rows = ([*map(_stored, row)] for row in rows)
     with writing(path) as scratch:
+        if format_of(path) == ".xlsx":
+            write_results(scratch, list(_below(header, rows)), str(path))
+            return
         if uncompressed(path) == path:
             write_cells(scratch, format_of(path), header, rows)
             return
@@ -183,11 +180,10 @@ def write_json(path: Path, records: Iterable[dict[str, Any]], *, as_list: bool) 
 
 
 def write_cells(path: Path, suffix: str, header: Sequence[str], rows: Cells) -> None:
-    keys = [f"{title} (column {x + 1})" if title in header[:x] else title for x, title in enumerate(header)]
+    firsts: dict[str, int] = {}
+    keys = [t if firsts.setdefault(t, x) == x else f"{t} (column {x + 1})" for x, t in enumerate(header)]
     if suffix in (".csv", ".tsv"):
         write_delimited(path, _below(header, rows), "\t" if suffix == ".tsv" else ",")
-    elif suffix == ".xlsx":
-        write_workbook(path, list(_below(header, rows)), len(header) - 1, title="rows")
     elif suffix == ".parquet":
         _write_parquet(path, keys, list(rows))
     else:
@@ -214,57 +210,20 @@ def _below(header: Sequence[str], rows: Cells) -> Iterator[Sequence[object]]:
         yield [*map(_finite, row)]
 
 
+def _stored(cell: object) -> object:
+    """A worksheet's value without its number format, unless that pads a code such as 007."""
+    if not isinstance(cell, SheetValue):
+        return cell
+    is_code = cell.number_format.startswith("00") and isinstance(cell.value, int)
+    return cell.shown if is_code else cell.value
+
+
 def _finite(value: object) -> object:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _receipt(path: Path) -> Path:
     return cache_folder() / "written-1" / text_sha256(ascii(str(path.resolve())))
-
-
-def write_workbook(
-    path: Path, rows: Sequence[Sequence[object]], target: int, title: str = "to label"
-) -> None:
-    """Floats are written as numbers and all else as text. The first row is the header."""
-    from openpyxl import Workbook
-    from openpyxl.styles import Alignment, Font
-    from openpyxl.utils import get_column_letter
-
-    book = Workbook()
-    sheet: Any = book.active
-    sheet.title, sheet.freeze_panes = title, "A2"
-    wrapped = Alignment(wrap_text=True, vertical="top")
-    heights = [_LINE] + [2 * _LINE] * (len(rows) - 1)  # with room for a label
-    for x, column in enumerate(zip(*rows, strict=True)):
-        longest = max(len(as_text(value)) for value in column if not isinstance(value, float))
-        width = 50 if x == target else min(max(longest + 3, _NARROWEST), _WIDEST)
-        sheet.column_dimensions[get_column_letter(x + 1)].width = width
-        for y, value in enumerate(column):
-            cell = sheet.cell(y + 1, x + 1)
-            cell.alignment = wrapped
-            if isinstance(value, float):
-                cell.value = value
-                continue
-            cell.number_format = "@"  # also while empty, so that a label such as 1/2 stays as it is typed
-            if text := as_text(value):
-                # The cell's type keeps a formula from running. Only text that looks protected needs more.
-                cell.value = _fitted(protect(text) if text.startswith("'") else text)
-                cell.data_type = "s"
-                lines = sum(len(line) // width + 1 for line in text.splitlines())
-                heights[y] = max(heights[y], lines * _LINE)
-    for y, height in enumerate(heights, 1):  # LibreOffice does not fit rows to wrapped text on opening
-        sheet.row_dimensions[y].height = min(height, _TALLEST)
-    for cell in sheet[1]:
-        cell.font = Font(name=cell.font.name, size=cell.font.size, bold=True)
-    book.save(path)
-
-
-def _fitted(text: str) -> str:
-    if excel_length(spell(text)) <= EXCEL_CELL_LIMIT:
-        return spell(text)
-    room = EXCEL_CELL_LIMIT - len(CUT_MARK)
-    end = bisect_right(range(1, room + 1), room, key=lambda length: excel_length(spell(text[:length])))
-    return spell(text[:end]) + CUT_MARK
 
 
 def _may_be_path(row: object) -> bool:
