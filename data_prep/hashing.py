@@ -33,6 +33,9 @@ def short_hash(*texts: str) -> str:
 
 
 def wording(text: str) -> str:
-    """A hash that texts share when they are equal up to case, spacing and punctuation."""
+    """A hash of a text's letters and digits, by which the built-in datasets are split, so it cannot change.
+
+    It ignores symbols and combining marks, which suits English prose only. Users' texts get a `Fingerprint`.
+    """
     text = unicodedata.normalize("NFC", text)
     return short_hash(_NOT_A_WORD.sub("", text.casefold()) or text)

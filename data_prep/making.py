@@ -14,7 +14,7 @@ from data_prep.examples import Example, examples_sha256, write_examples
 from data_prep.fetch.cache import cache_folder
 from data_prep.fetch.sources import CorpusFiles, download_missing, find_corpus, table_file, table_records
 from data_prep.hashing import short_hash, text_sha256
-from data_prep.overlap import Overlap
+from data_prep.overlap import ExactOverlap, Overlap
 from data_prep.paraphrases import (
     ClusterScorer,
     filtered_pairs,
@@ -69,7 +69,7 @@ def make_dataset(
             kept_ids = format_kept_ids(row.example.id for row in read.rows)
         else:
             read = _read_corpus(corpus, files, tally)
-    overlap = Overlap.of(spec.resolved_task)
+    overlap = (ExactOverlap if corpus or version < 3 else Overlap)(spec.resolved_task)
     train, test = split(read.rows, read.test, tally, seed=spec.name, test_size=test_size, overlap=overlap)
     if not (train and test):
         reasons = "".join(f"; {count:,} dropped: {reason}" for reason, count in tally.dropped.items())

@@ -87,8 +87,11 @@ class DatasetSpec(BaseModel):
 
     @property
     def version(self) -> int:
-        """The version of the rules that make its examples. For tables, version 1 sorted the references."""
-        return self.corpus.version if self.corpus else 2
+        """The version of the rules that make its examples.
+
+        For tables, version 1 sorted the references, and versions 1 and 2 knew no near copies.
+        """
+        return self.corpus.version if self.corpus else 3
 
     def check_files(self) -> None:
         named = [("files", file) for file in self.files]

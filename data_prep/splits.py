@@ -6,7 +6,7 @@ from dataclasses import replace
 from data_prep.corpora.rows import CorpusRow, Tally, content_id
 from data_prep.examples import Example
 from data_prep.hashing import short_hash
-from data_prep.overlap import Overlap, whole_groups
+from data_prep.overlap import ExactOverlap, Overlap, whole_groups
 
 
 def usable(rows: Iterable[CorpusRow], tally: Tally) -> list[CorpusRow]:
@@ -33,7 +33,7 @@ def split(
     *,
     seed: str,
     test_size: int,
-    overlap: Overlap,
+    overlap: Overlap | ExactOverlap,
 ) -> tuple[list[Example], list[Example]]:
     """Return the pool and the test set. Neither depends on the order of the rows."""
 

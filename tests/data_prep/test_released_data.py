@@ -43,7 +43,7 @@ def test_a_new_folder_follows_the_new_rules(released, make, caplog):
     assert len({example.references[0] for example in new.train}) > 1
     pairs = make("parabank2", test_size=2, **released["parabank2"])
     assert {example.input.split()[0] for example in pairs.train + pairs.test} == {"human"}
-    assert (old.record.version, new.record.version, pairs.record.version, caplog.text) == (1, 2, 2, "")
+    assert (old.record.version, new.record.version, pairs.record.version, caplog.text) == (1, 3, 2, "")
 
 
 def test_old_kept_ids_give_their_pairs_with_a_warning(released, make, tmp_path, caplog):

@@ -3,8 +3,9 @@ from hypothesis import strategies as st
 
 from data_prep.corpora.rows import CorpusRow, Tally
 from data_prep.examples import Example
-from data_prep.overlap import Overlap
+from data_prep.overlap import ExactOverlap
 from data_prep.splits import split, usable
+from data_prep.tasks import TASKS
 
 
 def row(name, text, reference="r", origin=None):
@@ -12,7 +13,7 @@ def row(name, text, reference="r", origin=None):
 
 
 def run(rows, given_test=None, *, tally=None, seed="a", test_size=10, paraphrases=False):
-    overlap = Overlap(paraphrases=paraphrases, whole_rows=False)
+    overlap = ExactOverlap(TASKS["paraphrase" if paraphrases else "summarization"])
     return split(rows, given_test, tally or Tally(), seed=seed, test_size=test_size, overlap=overlap)
 
 

@@ -7,7 +7,9 @@ import pytest
 from al4nlg import Session, StudyError
 from al4nlg.labeling.model import SessionModel
 from tests.support.table_files import fill, save
+from tests.support.workbench import ROOT, read_csv
 
+CASES = ROOT / "tests/fixtures/cases"
 THINGS = ["gate", "tap", "lamp", "lift", "roof", "door"]
 QUESTIONS = [
     {"context": f"The {thing} broke on Monday and Ana fixed it.", "answer": answer}
@@ -119,3 +121,46 @@ def test_test_rows_of_one_context_count_as_one(trained, caplog):
     assert "The 3 test rows share their texts, so an interval counts them as only 1" in caplog.text
     with pytest.raises(StudyError, match="too few test rows to give a score an interval"):
         session.evaluate()
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("name", "task", "shared"),
+    [
+        ("questions.csv", {"task": "question_generation"}, lambda row: row.input),
+        ("variants.csv", {"task": "summarization"}, lambda row: row.input.lower().split()[1]),
+        ("mail-tone.csv", {"prompt": "Rewrite: {Mail} Tone: {Tone}"}, lambda row: dict(row.extras)["Mail"]),
+    ],
+    ids=["questions", "variants", "tones"],
+)
+def test_no_row_that_is_left_has_a_held_out_twin(name, task, shared, seed):
+    rows = [{**row, "target": ""} for row in read_csv(CASES / name)]
+    session = Session(rows, seed=seed, **task)
+    tests = {*map(shared, session.select(0, holdout=10))}
+    others = [row for row in Session(rows, **task).unlabeled if shared(row) not in tests]
+    assert session.unlabeled == others != []
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_sentence_of_a_held_out_paraphrase_is_trained_on(seed):
+    labels = {row["input"]: row["target"] for row in read_csv(CASES / "paraphrases-both-ways.csv")}
+    session = Session(list(labels), task="paraphrase", seed=seed)
+    session.label({row.id: labels[row.input] for row in session.select(len(labels) - 10, holdout=10)})
+    assert things(session.labeled) == things(Session(list(labels), task="paraphrase").unlabeled) - things(
+        session.held_out
+    )
+
+
+def test_a_forwarded_copy_is_held_out_with_its_original():
+    pool = [row["input"] for name in ("train.csv", "test-near.csv") for row in read_csv(CASES / name)]
+    batch = Session(pool, task="summarization").select(30, holdout=10)
+    tests, picks = ({row.input.removeprefix("Fwd: ") for row in rows} for rows in (batch[:10], batch[10:]))
+    assert (len(tests), tests & picks) == (5, set())
+
+
+@pytest.mark.parametrize("name", ["test-variants.csv", "test-near.csv"])
+def test_twins_of_a_test_file_are_not_trained_on_and_rows_of_their_template_are(name, trained):
+    other = {"input": "The roof in the hall is broken.", "target": "Fix hall roof"}
+    labeled = [*read_csv(CASES / "train.csv"), other]
+    Session(task="summarization", metric="chrf", labeled=labeled).evaluate(CASES / name)
+    assert [example.input for example in trained[-1]] == [other["input"]]
