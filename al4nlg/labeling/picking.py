@@ -3,12 +3,12 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
 from al4nlg.labeling.curve import FEWEST_TEST_ROWS
 from al4nlg.labeling.keys import HOLDOUT
+from al4nlg.labeling.memory import ShrunkPoolState, StrategyMemory, refuse_lost_memory
 from al4nlg.labeling.model import SessionModel
 from al4nlg.labeling.state import LabelingState, versions_of
 from data_prep.examples import Example
@@ -44,8 +44,8 @@ class BatchRow:
 class Picker:
     def __init__(self, model: SessionModel, overlap: Overlap) -> None:
         self._model, self._overlap = model, overlap
-        # A strategy may remember positions, so its memory lasts only while the pool has the same rows.
-        self._memories: dict[tuple[str, int], dict[str, Any]] = {}
+        self._memories: dict[str, StrategyMemory] = {}  # by the strategy's label
+        self._picked: set[str] = set()  # the ids of all picks so far
 
     def batch(
         self, state: LabelingState, study: Study, n: int, holdout: int, *, drafts: bool, or_fewer: bool
@@ -62,7 +62,7 @@ class Picker:
         n = min(n, left)
         if not n:
             return batch
-        picks, scores = self._pick(pool, state.labeled, study, n)
+        picks, scores = self._pick(pool, state, study, n)
         texts = self._model.outputs(picks) if drafts else [None] * n
         rows = zip(picks, scores, texts, strict=True)
         return batch + [BatchRow.of(pick, score, study.strategies[0], text) for pick, score, text in rows]
@@ -88,9 +88,9 @@ class Picker:
         return tests
 
     def _pick(
-        self, pool: Sequence[Example], labeled: Sequence[Example], study: Study, n: int
+        self, pool: Sequence[Example], state: LabelingState, study: Study, n: int
     ) -> tuple[list[Example], list[float | None]]:
-        model, label = self._model, study.strategies[0]
+        model, label, labeled = self._model, study.strategies[0], state.labeled
         if study.variant(label).name == ORACLE:
             raise SettingsError(
                 "oracle picks by the true targets, which unlabeled rows do not have: it is for studies only"
@@ -98,21 +98,27 @@ class Picker:
         strategy = study.variant(label).load(study.folder)
         model.audit("The pool", pool)
         model.train(labeled)
-        position_of = {example.id: position for position, example in enumerate(pool)}
+        memory = self._memories.get(label, StrategyMemory())
+        rows, gone = memory.arranged(pool)
+        position_of = {example.id: position for position, example in enumerate(rows)}
         splitting = splitting_of(labeled or pool, model.task.language)
-        key = (label, hash(tuple(position_of)))
-        state = pool_state(
+        shown = pool_state(
             model,
             model.task,
-            pool,
+            rows,
             [position_of[example.id] for example in labeled],
             model.seeds.of("selection", len(labeled)),
             replace(study.strategy_settings, splitting=splitting),
-            self._memories.get(key),
+            memory.content,
         )
-        positions, scores = choose(strategy, state, n)
-        self._memories[key] = state.memory
-        return [pool[position] for position in positions], scores
+        shown = ShrunkPoolState(**vars(shown), gone=gone)
+        positions, scores = choose(strategy, shown, n)
+        if shown.memory:  # only running a strategy shows whether it has one
+            refuse_lost_memory(label, state.settled, self._picked)
+        self._memories[label] = StrategyMemory(shown.memory, rows if shown.memory else ())
+        picks = [rows[position] for position in positions]
+        self._picked.update(pick.id for pick in picks)
+        return picks, scores
 
 
 def shuffled(examples: Sequence[Example], seed: int) -> list[Example]:

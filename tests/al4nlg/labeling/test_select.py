@@ -44,12 +44,10 @@ def label(path, count):
     return [row["Text"] for row in rows[:count]]
 
 
-@pytest.mark.parametrize("strategy", [name for name in BUILT_IN if name != ORACLE])
+@pytest.mark.parametrize("strategy", [name for name in BUILT_IN if name not in (ORACLE, "dual")])
 def test_labeled_rows_never_come_back_and_empty_ones_do(select, tmp_path, strategy):
     assert select("1.csv", strategy=strategy).exit_code == 0
-    header = [
-        title for title in read_csv(tmp_path / "1.csv")[0] if (title, strategy) != ("selected_by", "dual")
-    ]
+    header = list(read_csv(tmp_path / "1.csv")[0])
     assert header == ["Text", "Team", "id", "row_key", "selection_score", "target"]
     labeled = label(tmp_path / "1.csv", 3)
     write_csv(tmp_path / "pool.csv", read_csv(tmp_path / "pool.csv")[::-1])
@@ -57,6 +55,14 @@ def test_labeled_rows_never_come_back_and_empty_ones_do(select, tmp_path, strate
     rest = read_csv(tmp_path / "2.csv")
     assert sorted(labeled + [row["Text"] for row in rest]) == sorted(TEXTS)
     assert {(row["Team"], row["target"]) for row in rest} == {("007", "")}
+
+
+def test_dual_is_refused_once_it_would_have_forgotten_its_shortlists(select, tmp_path):
+    assert select("1.csv", strategy="dual").exit_code == 0
+    label(tmp_path / "1.csv", 3)
+    result = select("2.csv", "--labeled", "1.csv", strategy="dual")
+    assert (result.exit_code, (tmp_path / "2.csv").exists()) == (1, False)
+    assert "dual remembers its earlier rounds" in result.output
 
 
 def test_labels_change_the_model_which_plain_transformers_loads(select, tmp_path, wordy_t5):
