@@ -14,7 +14,6 @@ from data_prep.examples import Example, examples_sha256, write_examples
 from data_prep.fetch.cache import cache_folder
 from data_prep.fetch.sources import CorpusFiles, download_missing, find_corpus, table_file, table_records
 from data_prep.hashing import short_hash, text_sha256
-from data_prep.overlap import ExactOverlap, Overlap
 from data_prep.paraphrases import (
     ClusterScorer,
     filtered_pairs,
@@ -69,8 +68,10 @@ def make_dataset(
             kept_ids = format_kept_ids(row.example.id for row in read.rows)
         else:
             read = _read_corpus(corpus, files, tally)
-    overlap = (ExactOverlap if corpus or version < 3 else Overlap)(spec.resolved_task)
-    train, test = split(read.rows, read.test, tally, seed=spec.name, test_size=test_size, overlap=overlap)
+    task, near_copies = spec.task_as_of(version), corpus is None and version >= 3
+    train, test = split(
+        read.rows, read.test, tally, seed=spec.name, test_size=test_size, task=task, near_copies=near_copies
+    )
     if not (train and test):
         reasons = "".join(f"; {count:,} dropped: {reason}" for reason, count in tally.dropped.items())
         raise DataError(
@@ -92,18 +93,18 @@ def make_dataset(
         split="ours" if read.test is None else "given",
         pairs_from=spec.pairs_from,
         kept_ids_sha256=text_sha256(kept_ids) if kept_ids else None,
-        settings=data_settings(spec, test_size) | ({"version": version} if version > 1 else {}),
+        settings=data_settings(spec, version, test_size) | ({"version": version} if version > 1 else {}),
     )
     return MadeDataset(record, {TRAIN: train, TEST: test}, kept_ids)
 
 
-def data_settings(spec: DatasetSpec, test_size: int) -> dict[str, Any]:
+def data_settings(spec: DatasetSpec, version: int, test_size: int) -> dict[str, Any]:
     """The settings that shape the examples, as JSON. Files count by their content, which is kept apart."""
     settings: dict[str, Any] = {"name": spec.name, "test_size": test_size}
     if spec.corpus is None:
         settings |= {"pool": _table(spec.pool), "test": _table(spec.test), "task": spec.task}
         settings["columns"] = spec.model_dump(mode="json")["columns"]
-        if (task := spec.resolved_task).extra_fields or task.fields[0] not in ("input", "context"):
+        if (task := spec.task_as_of(version)).extra_fields or task.fields[0] not in ("input", "context"):
             settings["prompt columns"] = [*task.fields, *sorted(task.extra_fields)]
     else:
         settings |= {"files": bool(spec.files), "members": sorted(spec.members) or None}
@@ -154,7 +155,7 @@ def _read_tables(spec: DatasetSpec, raw: Path | None, version: int, tally: Tally
     for tables in filter(None, map(tables_in, (spec.pool, spec.test))):
         local = tuple(table_file(spec, t, raw) if isinstance(t, UrlTable) else t for t in tables)
         examples = read_table_examples(
-            local, spec.resolved_task, spec.columns, alphabetical=version == 1, tally=tally
+            local, spec.task_as_of(version), spec.columns, alphabetical=version == 1, tally=tally
         )
         tally.read += len(examples)
         sides.append(usable(map(CorpusRow, examples), tally))

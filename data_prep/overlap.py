@@ -98,8 +98,12 @@ class ExactOverlap:
     def groups(self, rows: Iterable[CorpusRow]) -> dict[str, list[CorpusRow]]:
         groups: dict[str, list[CorpusRow]] = {}
         for row in rows:
-            groups.setdefault(row.origin or min(self._traces(row)), []).append(row)
+            groups.setdefault(self.name(row), []).append(row)
         return groups
+
+    def name(self, row: CorpusRow) -> str:
+        """That of the row's group."""
+        return row.origin or min(self._traces(row))
 
     def _traces(self, row: CorpusRow) -> list[str]:
         """What a row may not share with the other side."""

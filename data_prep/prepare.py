@@ -5,12 +5,12 @@ A folder that has a record is compared with the dataset's present settings and f
 
 import json
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from data_prep.atomic import write_text
-from data_prep.errors import DataError
+from data_prep.errors import DataError, DownloadFailedError
 from data_prep.fetch.sources import find_corpus, table_records
 from data_prep.hashing import text_sha256
 from data_prep.making import MadeDataset, data_settings, make_dataset
@@ -45,11 +45,8 @@ def prepare(
     spec.check_files()
     record = read_dataset_record(folder)
     if record is None or recorded not in (None, record.sha256):
-        made = make(spec.version)
-        if recorded and recorded != made.record.sha256:
-            older = map(make, range(1, spec.version))
-            made = next((each for each in older if each.record.sha256 == recorded), made)
-        record = _write(spec, folder, made)
+        made = _as_recorded(make, spec.version, recorded) if recorded else None
+        record = _write(spec, folder, made or make(spec.version))
     elif changed := _difference(record, spec, test_size, raw):
         if replace:
             record = _write(spec, folder, make(spec.version))
@@ -65,6 +62,22 @@ def prepare(
         _restore(folder, make(record.version, spec), missing)
     _warn_of_machine_inputs(spec, folder)
     return record
+
+
+def _as_recorded(
+    make: Callable[[int], MadeDataset], newest: int, recorded: Mapping[str, str]
+) -> MadeDataset | None:
+    """The examples with these hashes, if any version gives them. One may refuse what an earlier one took."""
+    for version in range(newest, 0, -1):
+        try:
+            made = make(version)
+        except DownloadFailedError:
+            raise
+        except DataError:
+            continue
+        if made.record.sha256 == recorded:
+            return made
+    return None
 
 
 def _is_quick_to_compare(spec: DatasetSpec, record: DatasetRecord) -> bool:
@@ -115,7 +128,7 @@ def _summary(record: DatasetRecord) -> str:
 
 def _difference(record: DatasetRecord, spec: DatasetSpec, test_size: int, raw: Path | None) -> str | None:
     """The first thing that is not as it was when the record was made. Downloads nothing."""
-    settings = data_settings(spec, test_size)
+    settings = data_settings(spec, record.version, test_size)
     if spec.kept_ids:  # the list alone settles the pairs, however it came about
         settings = {key: value for key, value in settings.items() if key not in ("filter", "max_pairs")}
     for key, now in (settings | {"prompt columns": settings.get("prompt columns")}).items():

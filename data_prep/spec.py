@@ -18,7 +18,7 @@ from data_prep.tables.locations import (
     parse_source,
     tables_in,
 )
-from data_prep.tasks import TASKS, Task, make_task
+from data_prep.tasks import TABLE_VERSION, TASKS, Task, make_task
 
 
 class DatasetSpec(BaseModel):
@@ -57,6 +57,10 @@ class DatasetSpec(BaseModel):
 
     @property
     def resolved_task(self) -> Task:
+        return self.task_as_of(TABLE_VERSION)
+
+    def task_as_of(self, version: int) -> Task:
+        """The task by which that version of the rules reads a table."""
         own = self.corpus.task if self.corpus else None
         return make_task(
             own.name if own else self.task,
@@ -65,6 +69,7 @@ class DatasetSpec(BaseModel):
             max_new_tokens=self.max_new_tokens or (own.max_new_tokens if own else None),
             language=self.language,
             clean_up_spaces=self.clean_up_spaces,
+            table_version=version,
         )
 
     @property
@@ -91,7 +96,7 @@ class DatasetSpec(BaseModel):
 
         For tables, version 1 sorted the references, and versions 1 and 2 knew no near copies.
         """
-        return self.corpus.version if self.corpus else 3
+        return self.corpus.version if self.corpus else TABLE_VERSION
 
     def check_files(self) -> None:
         named = [("files", file) for file in self.files]

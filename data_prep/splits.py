@@ -7,6 +7,7 @@ from data_prep.corpora.rows import CorpusRow, Tally, content_id
 from data_prep.examples import Example
 from data_prep.hashing import short_hash
 from data_prep.overlap import ExactOverlap, Overlap, whole_groups
+from data_prep.tasks import Task
 
 
 def usable(rows: Iterable[CorpusRow], tally: Tally) -> list[CorpusRow]:
@@ -33,9 +34,12 @@ def split(
     *,
     seed: str,
     test_size: int,
-    overlap: Overlap | ExactOverlap,
+    task: Task,
+    near_copies: bool,
 ) -> tuple[list[Example], list[Example]]:
     """Return the pool and the test set. Neither depends on the order of the rows."""
+    exact = ExactOverlap(task)
+    overlap = Overlap(task) if near_copies else exact
 
     def shuffled(rows: Iterable[CorpusRow]) -> list[CorpusRow]:
         return sorted(rows, key=lambda row: short_hash(seed, row.example.id))
@@ -43,7 +47,8 @@ def split(
     if given_test is None:
         size = min(test_size, len(rows) // 2)
         groups = overlap.groups(shuffled(rows))
-        names = sorted(groups, key=lambda name: short_hash(seed, name))
+        # Both rules order the groups alike, so a study without near copies is split as it was published.
+        names = sorted(groups, key=lambda name: (short_hash(seed, min(map(exact.name, groups[name]))), name))
         held_out = whole_groups([groups[name] for name in names], size)
         held_out_ids = {row.example.id for row in held_out}
         rows = [row for row in rows if row.example.id not in held_out_ids]

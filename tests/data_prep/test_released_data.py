@@ -9,6 +9,8 @@ from data_prep.prepared import load_prepared
 from data_prep.spec import DatasetSpec
 from tests.support.workbench import ROOT
 
+CASES = ROOT / "tests/fixtures/cases"
+
 
 @pytest.fixture
 def released(tmp_path):
@@ -52,3 +54,43 @@ def test_old_kept_ids_give_their_pairs_with_a_warning(released, make, tmp_path, 
     assert (again.train, again.test) == (old.train, old.test)
     machine = sum(example.input.startswith("machine") for example in old.train + old.test)
     assert f"in {machine} of 8 pairs" in caplog.text
+
+
+def by_version_2(spec, folder, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(DatasetSpec, "version", 2)
+        prepare(spec, folder, test_size=6, raw=None, score_clusters=None)
+    return load_prepared(folder)
+
+
+@pytest.mark.parametrize("event", ["nothing", "files deleted", "folder deleted"])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"task": "summarization", "pool": [CASES / "train.csv", CASES / "test-near.csv"]},
+        {"task": "summarization", "pool": CASES / "train.csv", "test": CASES / "test-near.csv"},
+        {"prompt": "Rewrite: {Mail} Tone: {Tone}", "metric": "chrf", "pool": CASES / "mail-tone.csv"},
+        {"prompt": "{input} {Urgent?}", "metric": "chrf", "pool": CASES / "train.csv"},
+    ],
+    ids=["near copies", "no pool is left now", "tones", "braces were text"],
+)
+def test_a_table_goes_on_as_version_2_prepared_it(settings, event, tmp_path, monkeypatch):
+    folder, spec = tmp_path / "old", DatasetSpec(name="mails", **settings)
+    before = by_version_2(spec, folder, monkeypatch)
+    if event == "files deleted":
+        for file in before.record.file_hashes:
+            (folder / file).unlink()
+    if event == "folder deleted":
+        shutil.rmtree(folder)
+    prepare(spec, folder, test_size=6, raw=None, score_clusters=None, recorded=before.record.sha256)
+    assert (load_prepared(folder), before.record.version) == (before, 2)
+
+
+@pytest.mark.parametrize("has_results", [True, False])
+def test_prepared_data_is_kept_without_reading_its_table_again(has_results, tmp_path, monkeypatch):
+    folder, spec = tmp_path / "old", DatasetSpec(name="mails", task="summarization", pool=CASES / "train.csv")
+    before = by_version_2(spec, folder, monkeypatch)
+    monkeypatch.setattr("data_prep.making.read_table_examples", lambda *_, **__: pytest.fail("it was read"))
+    results = {"recorded": before.record.sha256} if has_results else {"replace": True}
+    prepare(spec, folder, test_size=6, raw=None, score_clusters=None, **results)
+    assert load_prepared(folder) == before

@@ -3,7 +3,6 @@ from hypothesis import strategies as st
 
 from data_prep.corpora.rows import CorpusRow, Tally
 from data_prep.examples import Example
-from data_prep.overlap import ExactOverlap
 from data_prep.splits import split, usable
 from data_prep.tasks import TASKS
 
@@ -12,9 +11,9 @@ def row(name, text, reference="r", origin=None):
     return CorpusRow(Example(str(name), text, (reference,)), origin)
 
 
-def run(rows, given_test=None, *, tally=None, seed="a", test_size=10, paraphrases=False):
-    overlap = ExactOverlap(TASKS["paraphrase" if paraphrases else "summarization"])
-    return split(rows, given_test, tally or Tally(), seed=seed, test_size=test_size, overlap=overlap)
+def run(rows, given_test=None, *, tally=None, seed="a", test_size=10, paraphrases=False, near_copies=False):
+    rule = {"task": TASKS["paraphrase" if paraphrases else "summarization"], "near_copies": near_copies}
+    return split(rows, given_test, tally or Tally(), seed=seed, test_size=test_size, **rule)
 
 
 texts = st.integers(0, 25).map(str)
@@ -69,3 +68,20 @@ def test_different_rows_with_one_id_are_both_kept():
     assert [row.example.input for row in kept] == ["a", "b"]
     assert len({row.example.id for row in kept}) == 2
     assert tally.dropped == {"repeats an earlier row": 2}
+
+
+@settings(derandomize=True, max_examples=30, deadline=None, database=None)
+@given(st.lists(st.tuples(texts, texts, st.booleans()), min_size=2, max_size=40), st.booleans())
+def test_no_forwarded_copy_leaks_in_any_order_of_the_rows(fields, paraphrases):
+    rows = [row(n, "Fwd: " * forwarded + text, other) for n, (text, other, forwarded) in enumerate(fields)]
+    train, test = run(rows, paraphrases=paraphrases, near_copies=True)
+    assert (train, test) == run(rows[::-1], paraphrases=paraphrases, near_copies=True)
+    ours, theirs = (
+        {text for e in side for text in fields[int(e.id)][: 1 + paraphrases]} for side in (train, test)
+    )
+    assert not ours & theirs
+
+
+def test_both_rules_split_a_table_without_near_copies_alike():
+    rows = [row(n, f"text {n // 2}" + "!" * (n % 2)) for n in range(60)]
+    assert run(rows, near_copies=True) == run(rows)
