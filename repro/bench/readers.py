@@ -95,6 +95,18 @@ def own_table(path: Path, rows: int, text: Text) -> None:
     write_delimited(path, chain([("input", "target")], ((text(3000), text(60)) for _ in range(rows))), ",")
 
 
+def own_mails(path: Path, rows: int, text: Text) -> None:
+    """A quarter each: one form letter, one text, mails above one disclaimer, and their forwarded copies."""
+    form, same, disclaimer = text(400), text(200), text(300)
+
+    def four(number: int) -> list[str]:
+        mail = f"{text(200)}\n{disclaimer}"
+        return [f"{form} Order {number}.", same, mail, f"See below.\n{mail}"]
+
+    mails = enumerate(chain.from_iterable(map(four, range(rows // 4))))
+    write_delimited(path, chain([("id", "input", "target")], ((*mail, text(60)) for mail in mails)), ",")
+
+
 CASES = {  # the generator, the file's name, and the smaller number of rows
     "mscoco": (mscoco, "captions.json", 3000),
     "parabank1": (parabank1, "parabank.zip", 80_000),
@@ -105,6 +117,7 @@ CASES = {  # the generator, the file's name, and the smaller number of rows
     "mlqa": (mlqa, "questions.json", 1200),
     "gyafc_em": (gyafc, "corpus.zip", 5000),
     "table": (own_table, "pool.csv", 10_000),  # a user's own, with rows of 3 kB
+    "mails": (own_mails, "pool.csv", 10_000),  # a user's own, full of templates and near copies
 }
 
 
@@ -127,7 +140,8 @@ def preparation(name: str, path: Path, max_pairs: int) -> Work:
     for library in ("filelock", "pyarrow.parquet") if name == "tldr" else ("filelock",):
         import_module(library)  # before the clock starts
     os.environ["AL4NLG_CACHE"] = str(path.parent / "cache")
-    if name == "table":
+    if name in ("table", "mails"):
+        import_module("data_prep.near_copies")
         spec = DatasetSpec(name=name, task="summarization", pool=path)
     else:
         spec = DatasetSpec(name=name, files=(path,), max_pairs=max_pairs if "parabank" in name else None)
