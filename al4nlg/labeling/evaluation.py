@@ -17,7 +17,8 @@ from paper_figures.names import metric_title
 from repro.errors import SettingsError
 from repro.metrics import check_metric, make_metric
 from repro.metrics.metric import main_texts
-from repro.metrics.words import splitting_of
+from repro.metrics.top_score import require_top_score
+from repro.metrics.words import splitting_for
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +42,8 @@ def measure_curve(
         log.warning("G-Score needs the formality classifier that a study trains, so chrF is used instead")
         name = "chrf"
     check_metric(name, folder, test, task=model.task)
-    splitting = splitting_of(test, model.task.language)
+    splitting = splitting_for(model.task.language)
+    require_top_score("The test rows", name, test, splitting, model.task, folder)
     metric = make_metric(name, "cpu", splitting=splitting, folder=folder, task=model.task)
     copy = jackknife(name, metric, main_texts(test, model.task), test, groups)
 

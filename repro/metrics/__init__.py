@@ -28,7 +28,7 @@ METRICS: dict[str, Callable[[MetricSettings], Metric]] = {
     "ibleu": lambda settings: IBleu(settings.splitting, settings.task),
     "rouge_l": lambda settings: RougeL(settings.splitting),
     "chrf": lambda _: ChrF(),
-    "g_score": lambda settings: load_g_score(settings.classifier, settings.device, settings.splitting),
+    "g_score": lambda settings: load_g_score(settings.classifier, settings.device),
 }
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from data_prep.examples import Example
 from repro.errors import ModelError, SettingsError
 from repro.metrics.metric import Score
-from repro.metrics.words import ENGLISH
+from repro.metrics.words import ENGLISH, MIXED, is_english
 from repro.models.learner import Floats
 
 
@@ -39,8 +39,7 @@ class GScore:
         return np.where(has_text, 100 * parts.clip(0, 1), 0.0)
 
 
-def load_g_score(classifier: Path | None, device: str, splitting: str) -> GScore:
-    require_english(splitting)
+def load_g_score(classifier: Path | None, device: str) -> GScore:
     if classifier is None or not (classifier / "classifier.json").is_file():
         raise SettingsError(
             "g_score needs the folder of a formality classifier. A study with that metric trains one and "
@@ -56,8 +55,8 @@ def load_g_score(classifier: Path | None, device: str, splitting: str) -> GScore
     return GScore(FormalityClassifier(classifier, device).formal_probabilities, similarity.best_f1, signature)
 
 
-def require_english(splitting: str) -> None:
-    if splitting != ENGLISH:
+def require_english(examples: Sequence[Example], splitting: str) -> None:
+    if not (is_english(examples) if splitting == MIXED else splitting == ENGLISH):
         raise SettingsError(
             "g_score cannot judge this text, because its BERTScore model knows only English. Choose another "
             'metric, such as chrf or your own. If the text is English, set language = "en".'

@@ -4,11 +4,11 @@ Their libraries are imported on first use, because drawing the figures must work
 """
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from importlib.metadata import version
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from types import SimpleNamespace
 
 import numpy as np
@@ -16,7 +16,7 @@ import numpy as np
 from data_prep.examples import Example
 from data_prep.tasks import Task
 from repro.metrics.metric import Score, main_texts
-from repro.metrics.words import ENGLISH, composed, plain_words
+from repro.metrics.words import ENGLISH, MIXED, for_tokenizer, plain_words, tokenizer_of
 from repro.models.learner import Floats
 
 
@@ -28,29 +28,30 @@ class Bleu:
         from sacrebleu.metrics import BLEU
 
         references = [
-            self._composed(example.references) for _, example in zip(outputs, examples, strict=True)
+            self._prepared(example.references) for _, example in zip(outputs, examples, strict=True)
         ]
-        # `force` only silences a warning about tokenized text.
-        bleu = BLEU(tokenize=self.splitting, force=True)
+        tokenizer = tokenizer_of(self.splitting)
+        bleu = BLEU(tokenize=tokenizer, force=True)  # `force` only silences a warning about tokenized text
         # sacrebleu wants [references][examples], with None where an example has fewer.
-        result = bleu.corpus_score(self._composed(outputs), list(zip_longest(*references)))
+        result = bleu.corpus_score(self._prepared(outputs), list(zip_longest(*references)))
         parts = {f"precision_{n}": precision for n, precision in enumerate(result.precisions, 1)}
         parts |= {
             "brevity_penalty": result.bp,
             "output_length": result.sys_len,
             "reference_length": result.ref_len,
         }
-        return Score(result.score, parts, f"bleu|{bleu.get_signature()}")
+        signature = str(bleu.get_signature()).replace(f"tok:{tokenizer}", f"tok:{self.splitting}")
+        return Score(result.score, parts, f"bleu|{signature}")
 
     def each(self, outputs: Sequence[str], examples: Sequence[Example]) -> Floats:
         from sacrebleu.metrics import BLEU
 
-        bleu = BLEU(tokenize=self.splitting, effective_order=True)  # as in `sacrebleu.sentence_bleu`
-        pairs = zip(self._composed(outputs), examples, strict=True)
-        return np.array([bleu.sentence_score(text, self._composed(e.references)).score for text, e in pairs])
+        bleu = BLEU(tokenize=tokenizer_of(self.splitting), effective_order=True)  # as `sentence_bleu` does
+        pairs = zip(self._prepared(outputs), examples, strict=True)
+        return np.array([bleu.sentence_score(text, self._prepared(e.references)).score for text, e in pairs])
 
-    def _composed(self, texts: Sequence[str]) -> list[str]:
-        return [composed(text, self.splitting) for text in texts]
+    def _prepared(self, texts: Sequence[str]) -> list[str]:
+        return [for_tokenizer(text, self.splitting) for text in texts]
 
 
 class IBleu:
@@ -112,8 +113,11 @@ class RougeL:
         from rouge_score.rouge_scorer import RougeScorer
         from rouge_score.tokenizers import DefaultTokenizer
 
+        english = DefaultTokenizer(use_stemmer=True).tokenize
         if splitting == ENGLISH:
-            split, self._settings = DefaultTokenizer(use_stemmer=True).tokenize, "stemming:yes"
+            split, self._settings = english, "stemming:yes"
+        elif splitting == MIXED:
+            split, self._settings = partial(_mixed_words, english=english), f"tok:{MIXED}|stemming:yes"
         else:
             split, self._settings = partial(plain_words, splitting=splitting), f"tok:{splitting}|stemming:no"
         # Stemming is most of the cost, and every round meets the same references.
@@ -135,3 +139,9 @@ class RougeL:
             self._scorer.score_multi(example.references, output)["rougeL"] for output, example in pairs
         ]
         return np.asarray(100 * np.array(triples), dtype=float)
+
+
+def _mixed_words(text: str, english: Callable[[str], list[str]]) -> list[str]:
+    """A text without a word, such as "?" or an emoji, is compared as it is, or nothing could match it."""
+    stems = (english(word) if word.isascii() else [word] for word in plain_words(text, MIXED))
+    return list(chain.from_iterable(stems)) or text.split()

@@ -4,7 +4,7 @@ import math
 import reprlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol, SupportsFloat
 
 import numpy as np
@@ -76,6 +76,20 @@ class OwnMetric:
             self.corpus(outputs, trial)
             if per_example:
                 self.each(outputs, trial)
+
+    def prefers_wrong_outputs(self, examples: Sequence[Example]) -> bool:
+        """Whether the same outputs score less against their own references than against other rows'.
+
+        An error rate does. A metric that ignores the references scores both alike.
+        """
+        trial = examples[:_TRIAL_SIZE]
+        outputs, others = [example.references[0] for example in trial], [*trial[1:], trial[0]]
+        swapped = [replace(e, references=other.references) for e, other in zip(trial, others, strict=True)]
+        try:
+            right, wrong = self._call(outputs, trial), self._call(outputs, swapped)
+        except SettingsError:  # a metric may rightly fail if a reference does not fit its input
+            return False
+        return right < wrong and not math.isclose(right, wrong)
 
     def _call(self, outputs: Sequence[str], examples: Sequence[Example]) -> float:
         references = [list(example.references) for _, example in zip(outputs, examples, strict=True)]

@@ -6,8 +6,9 @@ from pathlib import Path
 from data_prep.examples import Example
 from repro.errors import SettingsError
 from repro.metrics import make_metric
+from repro.metrics.g_score import require_english
 from repro.metrics.metric import OwnMetric, ScoreFunction
-from repro.metrics.words import splitting_of
+from repro.metrics.words import splitting_for
 
 
 def score(
@@ -43,7 +44,9 @@ def score(
                 f"{name} must have one entry for each of the {len(texts)} outputs, but it has {len(found)}"
             )
     examples = [Example(str(n), source, tuple(lists[n])) for n, source in enumerate(sources)]
-    splitting = splitting_of(examples, language)
+    splitting = splitting_for(language)
+    if metric == "g_score":
+        require_english(examples, splitting)
     if isinstance(metric, str):
         scorer = make_metric(metric, device, Path(classifier) if classifier else None, splitting=splitting)
     else:

@@ -1,4 +1,4 @@
-"""How the metrics split text into words. Each splitting is one of sacrebleu's tokenizers, under its name."""
+"""How the metrics split text into words: by one of sacrebleu's tokenizers, or by each character's script."""
 
 import unicodedata
 from collections import Counter
@@ -11,7 +11,8 @@ from data_prep.examples import Example
 from repro.errors import SettingsError
 
 ENGLISH = "13a"
-SPLITTINGS = (ENGLISH, "intl", "zh", "char")
+MIXED = "mixed"  # for any script. It splits ASCII text as ENGLISH does.
+SPLITTINGS = (MIXED, ENGLISH, "intl", "zh", "char")
 
 # ISO 15924 codes of the scripts whose characters count as words. All but Korean's are written without spaces,
 # and Korean attaches its particles to the word, so that whole words seldom match.
@@ -30,6 +31,8 @@ _SPACED_WORD = rf"{_SPACED}[{_SPACED}{_ATTACHED}]*"
 _ANY_WORD = rf"(?V1)[\p{{L}}\p{{N}}][\p{{L}}\p{{N}}{_ATTACHED}]*"
 _CHARACTER_OR_WORD = rf"(?V1){_UNSPACED}[{_ATTACHED}]*|{_SPACED_WORD}"
 _ABOUT_ONE_WORD = rf"(?V1)(?:{_UNSPACED}[{_ATTACHED}]*){{1,2}}|{_SPACED_WORD}"
+# 13a sets ASCII punctuation apart by itself. It leaves an apostrophe in its word, and so do we a curly one.
+_OWN_TOKEN = rf"(?V1)(?:{_UNSPACED}|[[\p{{P}}\p{{S}}]--[\p{{ASCII}}\u2019]])[{_ATTACHED}]*"
 
 _COMMON_ENGLISH = r"\b(?:the|and|of|to|is|are|was|with|that|this|for|from|at|it|you|what|who|which|how)\b"
 _STRAY_TEXTS = 0.05  # English data may hold this share of texts in another script,
@@ -57,6 +60,15 @@ def choose_splitting(texts: Iterable[str], language: str | None) -> str:
     return "intl" if foreign > sum(len(regex.findall(_COMMON_ENGLISH, text)) for text in lowered) else ENGLISH
 
 
+def is_english(examples: Iterable[Example]) -> bool:
+    return splitting_of(examples, None) == ENGLISH
+
+
+def splitting_for(language: str | None) -> str:
+    """The splitting for a code such as de or zh-TW, or of that name. No text has a say in it."""
+    return MIXED if language is None else choose_splitting([], language)
+
+
 def splitting_of(examples: Iterable[Example], language: str | None) -> str:
     """The splitting for the examples' references, or for their inputs while none is labeled."""
     examples = list(examples)
@@ -75,23 +87,33 @@ def splitter(name: str) -> Callable[[str], list[str]]:
     """Text -> the tokens that BLEU counts, punctuation included."""
     from sacrebleu.metrics import BLEU
 
-    tokenize = BLEU(tokenize=name).tokenizer
-    return lambda text: list(tokenize(composed(text, name).rstrip()).split())
+    tokenize = BLEU(tokenize=tokenizer_of(name)).tokenizer
+    return lambda text: list(tokenize(for_tokenizer(text, name).rstrip()).split())
 
 
-def composed(text: str, splitting: str) -> str:
-    """Unicode can write é or 한 as one character or in parts. English text is left as sacrebleu takes it."""
-    return text if splitting == ENGLISH else unicodedata.normalize("NFC", text)
+def tokenizer_of(splitting: str) -> str:
+    """sacrebleu's name of the tokenizer that finishes what `for_tokenizer` begins."""
+    return ENGLISH if splitting == MIXED else splitting
+
+
+def for_tokenizer(text: str, splitting: str) -> str:
+    if splitting == ENGLISH or text.isascii():
+        return text
+    composed = unicodedata.normalize("NFC", text)  # Unicode can write é or 한 as one character or in parts
+    return regex.sub(_OWN_TOKEN, r" \g<0> ", composed) if splitting == MIXED else composed
 
 
 def plain_words(text: str, splitting: str) -> list[str]:
     """The words without punctuation, letter case or variants such as full-width digits."""
-    pattern = _CHARACTER_OR_WORD if splitting in ("zh", "char") else _ANY_WORD
+    pattern = _CHARACTER_OR_WORD if splitting in (MIXED, "zh", "char") else _ANY_WORD
     return regex.findall(pattern, unicodedata.normalize("NFKC", text).casefold())
 
 
 def count_words(text: str, splitting: str) -> int:
     """Words are separated by spaces, except in scripts such as Chinese, where each character counts."""
+    if splitting == MIXED:
+        parts = ((part, regex.search(f"(?V1){_UNSPACED}", part)) for part in text.split())
+        return sum(len(plain_words(part, MIXED)) if unspaced else 1 for part, unspaced in parts)
     return len(plain_words(text, splitting) if splitting in ("zh", "char") else text.split())
 
 

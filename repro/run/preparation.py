@@ -17,6 +17,8 @@ from repro.copying import copy_baseline
 from repro.errors import PoolExhaustedError, SettingsError
 from repro.jobs import draw_pool
 from repro.metrics import check_metric, make_metric, metric_source
+from repro.metrics.g_score import require_english
+from repro.metrics.top_score import require_top_score
 from repro.metrics.words import splitting_of
 from repro.models.checkpoints import BERTSCORE_MODEL, Checkpoint, fetch_checkpoint
 from repro.models.engines import resolve_engine
@@ -58,6 +60,7 @@ class Preparation:
     layout: Layout
     raw: Path | None
     device: str
+    is_toy: bool = False  # a rehearsal's few test rows cannot show whether the metric suits the dataset
 
     def run(self, specs: Sequence[DatasetSpec]) -> Prepared:
         """A corpus that cannot be downloaded or was not supplied is skipped. Any other fault is raised."""
@@ -107,6 +110,13 @@ class Preparation:
         pin(self.layout, {folder / name: digest for name, digest in hashes.items()})
         return data
 
+    def check_top_score(self, spec: DatasetSpec, data: PreparedDataset) -> None:
+        """A built-in dataset keeps its own metric, and a folder with records the one that made them."""
+        task, is_new = spec.resolved_task, Store(self.layout, self.study).data_hashes(spec.name) is None
+        if is_new and not (spec.corpus and task.metric == spec.corpus.task.metric):
+            splitting = splitting_of(data.test, task.language)
+            require_top_score(spec.title, task.metric, data.test, splitting, task, self.study.folder)
+
     def _ready(self, spec: DatasetSpec, prepared: Prepared) -> None:
         study, data = self.study, self.examples(spec)
         if shortage := study.pool_shortage(len(data.train)):
@@ -120,13 +130,14 @@ class Preparation:
         has_oracle = any(study.variant(label).name == ORACLE for label in study.strategies)
         per_example = has_oracle or study.analysis_batch > 0
         check_metric(spec.resolved_task.metric, study.folder, data.test, per_example=per_example)
+        if not self.is_toy:
+            self.check_top_score(spec, data)
         splitting = splitting_of(data.test, spec.resolved_task.language)
         notes: dict[str, Any] = {"text": self._audit(spec, data, prepared.checkpoint, splitting)}
         if spec.resolved_task.metric == "g_score":
-            from repro.metrics.g_score import require_english
             from repro.models.formality import read_classifier_record
 
-            require_english(splitting)
+            require_english(data.test, splitting)
             fetch_checkpoint(BERTSCORE_MODEL)
             prepared.classifiers[spec.name] = self._classifier(spec, data)
             notes["formality_classifier"] = read_classifier_record(prepared.classifiers[spec.name])

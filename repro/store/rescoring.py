@@ -12,12 +12,14 @@ from data_prep.atomic import creating_folder
 from data_prep.examples import Example, read_examples
 from data_prep.hashing import sha256_of
 from data_prep.prepared import TEST
-from data_prep.tasks import make_task
+from data_prep.tasks import Task, make_task
 from repro.copying import copy_baseline
 from repro.errors import SettingsError, StudyError
 from repro.jobs import Job
 from repro.metrics import check_metric, make_metric, metric_source
+from repro.metrics.g_score import require_english
 from repro.metrics.metric import Metric
+from repro.metrics.top_score import require_top_score
 from repro.metrics.words import ENGLISH, splitting_of
 from repro.store.checksums import verify
 from repro.store.layout import Layout
@@ -50,11 +52,16 @@ class Rescoring:
         for dataset in study.datasets:
             rows = [row for row in scores if row["dataset"] == dataset.name.strip()]
             test = _read_test(source, dataset) if rows else []
+            task, scored_by = make_task(dataset.task, prompt=dataset.prompt), _scored_by(dataset)
             splitting = self._describe(dataset, test)
             if rows:
+                if self.metric == "g_score":
+                    require_english(test, splitting)
+                if _scored_by(dataset) != scored_by:
+                    require_top_score(dataset.title, self.metric, test, splitting, task)
                 metric = make_metric(self.metric, self.device, self.classifier, splitting=splitting)
                 found |= self._rescored(source, dataset, rows, metric, test)
-                baselines += self._baselines(dataset, metric, test)
+                baselines += self._baselines(dataset, metric, test, task)
         texts = {
             SCORES.path(source): SCORES.as_csv([row | found[_key(row)] for row in scores]),
             ROUNDS.path(source): ROUNDS.as_csv([row | found[_key(row)] for row in rounds]),
@@ -102,13 +109,19 @@ class Rescoring:
         }
         return {key: score_cells(self.metric, scores[path]) for key, path in paths.items()}
 
-    def _baselines(self, dataset: RecordedDataset, metric: Metric, test: Sequence[Example]) -> list[Cells]:
+    def _baselines(
+        self, dataset: RecordedDataset, metric: Metric, test: Sequence[Example], task: Task
+    ) -> list[Cells]:
         try:
-            score = copy_baseline(metric, test, make_task(dataset.task, prompt=dataset.prompt))
+            score = copy_baseline(metric, test, task)
         except SettingsError as error:
             log.warning("%s has no copy baseline: %s", dataset.title, error)
             return []
         return [{"dataset": dataset.name, "baseline": "copy"} | score_cells(self.metric, score)]
+
+
+def _scored_by(dataset: RecordedDataset) -> tuple[str, str | None, str | None]:
+    return dataset.metric, dataset.metric_code, dataset.splitting
 
 
 def _read_study(source: Layout) -> RecordedStudy:

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import sacrebleu
 
-from al4nlg import DataError, Session
+from al4nlg import DataError, Session, StudyError
 from al4nlg.labeling.model import SessionModel
 from repro.models.learner import Output
 from tests.support.workbench import ROOT, read_csv
@@ -84,3 +84,16 @@ def test_our_curve_is_replaced_until_somebody_changes_it(echo):
         with pytest.raises(DataError, match=r"curve\.csv will not be overwritten"):
             evaluate(out="e")
     assert (echo.fits, table.read_text()) == (3, edited)
+
+
+def test_bleu_is_refused_before_training_for_targets_of_under_four_words(echo):
+    short = [row | {"target": "Broken gate"} for row in MAILS]
+    with pytest.raises(StudyError, match=r"bleu cannot give the references a top score.*chrf or rouge_l"):
+        evaluate(short, metric="bleu")
+    assert echo.fits == 0
+
+
+def test_perfect_outputs_get_the_top_score_with_a_few_rows_in_another_script():
+    texts = [*column("Mail"), *column("target"), "Лифт застрял между этажами"]
+    test = [{"Mail": text, "Tone": str(n), "target": text} for n, text in enumerate(texts)]
+    assert evaluate(test, metric="rouge_l").curve[-1].score == 100

@@ -83,7 +83,7 @@ def test_a_perfect_a_near_and_an_unrelated_output_are_told_apart(
         assert scores[0] == pytest.approx(best)
         assert 0.95 * best > scores[1] > 0.4 * best > 0.3 * best > scores[2]
     assert name == "chrf" or f"tok:{splitting}|" in corpus[0].signature
-    assert al4nlg.score([near], [reference], name, ["x"]) == corpus[1].value
+    assert al4nlg.score([near], [reference], name, ["x"], splitting) == corpus[1].value
 
 
 @each_language
