@@ -72,8 +72,13 @@ def is_garbled(original: str, saved: str) -> bool:
     return (
         _count_lost(saved) > _count_lost(original)
         and _beyond_ascii(saved) < _beyond_ascii(original)
-        and _ASCII_REST.sub("", saved) == _ASCII_REST.sub("", original)
+        and ascii_part(saved) == ascii_part(original)
     )
+
+
+def ascii_part(text: str) -> str:
+    """What is left of the text in any encoding."""
+    return _ASCII_REST.sub("", text)
 
 
 def looks_garbled(text: str) -> bool:

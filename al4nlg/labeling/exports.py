@@ -4,7 +4,7 @@ import json
 import logging
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
@@ -68,7 +68,7 @@ def as_sheet(table: Table, shown: Sequence[str], targets: Sequence[str]) -> tupl
             record["id"] = record.pop(ROW_ID)
         cells = {columns.setdefault(title, len(columns)): value for title, value in record.items()}
         rows.append(Row(entry.place, cells, typed=True))
-    return Table(table.name, list(columns), rows), revisions
+    return replace(table, header=list(columns), rows=rows), revisions
 
 
 def _is_flat(table: Table) -> bool:
@@ -118,7 +118,7 @@ def _flat_entries(
 
 def _texts_in(row: Row, value: object, is_our_task: bool) -> object:
     """One text stands as it is. Several are `{"text": [...]}`, and several results of one field a list."""
-    parts = value
+    parts: Any = value
     if isinstance(value, str) and not row.typed:
         with suppress(ValueError, RecursionError):
             parts = json.loads(value)
@@ -143,7 +143,8 @@ def _is_result(value: Any) -> bool:
 def _task_entries(
     table: Table, shown: Sequence[str], targets: set[str]
 ) -> tuple[list[_Entry], dict[str, Revision]]:
-    entries, revisions, unsent = [], {}, []
+    entries: list[_Entry] = []
+    revisions, unsent = {}, []
     for row in table.rows:
         task = _record(table, row)
         try:
@@ -163,16 +164,12 @@ def _task_entries(
         )
     titles = _label_fields(entries, targets)
     entered = {"target", *map(name_key, titles.values())}  # a task's own column of this name is no annotation
-    return [
-        _Entry(
-            entry.place,
-            {title: value for title, value in entry.data.items() if name_key(title) not in entered},
-            {titles[name]: texts for name, texts in entry.fields.items() if name in titles},
-            entry.unusable,
-            entry.is_timed,
-        )
-        for entry in entries
-    ], revisions
+    chosen = []
+    for entry in entries:
+        data = {title: value for title, value in entry.data.items() if name_key(title) not in entered}
+        fields = {titles[name]: texts for name, texts in entry.fields.items() if name in titles}
+        chosen.append(replace(entry, data=data, fields=fields))
+    return chosen, revisions
 
 
 def _annotations(place: str, task: JsonObject, shown: Sequence[str]) -> Iterator[_Entry]:

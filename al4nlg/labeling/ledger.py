@@ -4,11 +4,12 @@ import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
+from al4nlg.labeling.annotation import Annotation
+from al4nlg.labeling.fairness import refuse_drafted, refuse_picked, refuse_predictions
 from al4nlg.labeling.files import (
     Rows,
     check_writable,
@@ -22,6 +23,7 @@ from al4nlg.labeling.files import (
 from al4nlg.labeling.keys import (
     DRAFT,
     DRAFT_CHECK,
+    HOLDOUT,
     RESERVED,
     SELECTED_BY,
     UNUSABLE,
@@ -29,10 +31,13 @@ from al4nlg.labeling.keys import (
     draft_check,
     key_title,
     set_apart,
+    text_key,
 )
 from al4nlg.labeling.pool import Pool
-from al4nlg.labeling.sheets import Annotation, Sheet
+from al4nlg.labeling.sheets import Sheet
 from al4nlg.labeling.state import LabelingState, apart, settle, state_of
+from al4nlg.labeling.unkeyed import linked
+from al4nlg.labeling.versions import Corrections
 from data_prep.atomic import replacing
 from data_prep.errors import DataError
 from data_prep.examples import Example
@@ -58,6 +63,7 @@ class Ledger:
         self.pool = Pool(None if pool is None else self._sheet(pool, "the pool", lenient=False))
         self._said: dict[Source, list[Annotation]] = {"pool": self.pool.annotations}
         self._drafts: dict[str, str] = {}  # as they were offered, by id
+        self._corrections = Corrections(self.pool.annotations)
         self._state: LabelingState | None = None
 
         paths = [] if pool is None else paths_in(pool) or []
@@ -70,7 +76,7 @@ class Ledger:
     def state(self) -> LabelingState:
         if self._state is None:
             self._refuse_unknown_targets(())
-            self._state = state_of(self.pool, chain(*self._said.values()), self.overlap)
+            self._state = state_of(self.pool, self._annotations(self._said), self.overlap)
         return self._state
 
     def offer(self, identifier: str, selected_by: str, draft: str | None) -> None:
@@ -80,10 +86,12 @@ class Ledger:
         self._said["batch", offered.original_key] = [offered]
         if draft:
             self._drafts[identifier] = draft
+        elif selected_by == HOLDOUT:
+            self._drafts.pop(identifier, None)
         self._state = None
 
     def add(self, labels: Rows | Mapping[Any, Any], leave_out: Sequence[Path]) -> None:
-        """A file that is passed again is read again. From Python, a row's new labels replace its old ones."""
+        """A file that is passed again is read again. Labels from Python replace those that their row has."""
         if isinstance(labels, Mapping):
             labels = [{"id": identifier, "target": target} for identifier, target in labels.items()]
         rows = _as_list(labels, self.task)
@@ -97,28 +105,25 @@ class Ledger:
         """The training rows and the test rows, which are those of `test` or else the held-out ones."""
         state = self.state
         if test is None:
-            rows = [example for example in state.held_out if example.references]
+            rows = [row for row in state.settled if row.is_held_out and row.example.references]
             if not rows:
                 problem = "no held-out row has a label yet" if state.held_out else "there are no test rows"
                 raise SettingsError(
                     f"{problem}. Label the rows that `select --holdout 50` draws, or pass other labeled rows "
                     "with --test. Rows that a strategy picked would be a biased test set"
                 )
-            return state.labeled, rows
+            refuse_drafted("the held-out rows", rows)
+            return state.labeled, [row.example for row in rows]
 
         sheet = self._sheet(test, "the test rows")
         # Another table's ids have nothing to do with the pool's.
         annotations = (self.pool if sheet.is_ours else Pool(None)).read(sheet)
+        annotations = linked([*annotations, *self._annotations(self._said)])[: len(annotations)]
         tests = [row for row in settle(annotations, ()) if row.unusable or row.example.references]
         usable = sorted((row for row in tests if not row.unusable), key=lambda row: not row.is_held_out)
-        keys = {key for row in tests for key in row.keys}
-        picked = [row.strategy for row in state.training if row.strategy and not keys.isdisjoint(row.keys)]
-        biased = [row.strategy for row in usable if row.strategy]
-        if biased := biased or (picked if len(picked) > len(usable) / 2 else []):
-            raise SettingsError(
-                f"{sheet.table.name}: {len(biased)} of its rows were picked by {min(biased)}, so they are a "
-                "biased test set. Pass them with --labeled only, and test on rows from `select --holdout 50`"
-            )
+        refuse_picked(sheet.table.name, usable, state.training)
+        refuse_drafted(sheet.table.name, usable, self._known_drafts())
+        refuse_predictions(paths_in(test) or [], sheet)
         training = apart(state.training, tests, self.overlap)
         if shared := len(state.training) - len(training):
             log.warning("%d labeled rows overlap a test row, so they are not trained on", shared)
@@ -138,13 +143,27 @@ class Ledger:
             write_json(scratch, self._records(), as_list=False)
         self._absorbed.add(sha256_of(path))
 
+    def _annotations(self, said: Mapping[Source, list[Annotation]]) -> Iterator[Annotation]:
+        for source, annotations in said.items():
+            yield from (
+                annotations if isinstance(source, tuple) else map(self._corrections.applied, annotations)
+            )
+
+    def _known_drafts(self) -> set[tuple[str, str]]:
+        drafts = [(text_key(self.pool.by_id[identifier]), text) for identifier, text in self._drafts.items()]
+        for row in self.state.settled:
+            drafts += [(key, text) for key in row.keys for text in row.example.references if row.had_draft]
+        return {(key, draft_check(text)) for key, text in drafts}
+
     def _records(self) -> Iterator[dict[str, object]]:
         for row in self.state.settled:
             example, texts = row.example, texts_of(row.example, self.task)
             yield {
                 "id": example.id,
                 **{set_apart(name): text for name, text in texts.items()},
-                key_title(texts): str(RowKey.of(row.key, example.id, row.selected_by)),
+                key_title(texts): str(
+                    RowKey.of(row.key, example.id, row.selected_by, had_draft=row.had_draft)
+                ),
                 SCORE: None,
                 SELECTED_BY: row.selected_by,
                 "target": [UNUSABLE] if row.unusable else list(example.references),
@@ -159,7 +178,11 @@ class Ledger:
         read = {
             path.resolve(): self.pool.read(s, may_be_untouched=path in found) for path, s in sheets.items()
         }
-        self._said.update(read.items())
+        said = self._said | read
+        if read:  # files that contradict others are refused before they spoil what the session holds
+            settle(self._annotations(said), ())
+        self._said = said
+        self._corrections.note(annotation for annotations in read.values() for annotation in annotations)
         self.files |= read.keys()
         self._headers += map(_header_of, sheets.values())
         texts = (*self.task.fields, *self.task.extra_fields)
@@ -168,10 +191,14 @@ class Ledger:
 
     def _add_records(self, records: Iterable[Any]) -> None:
         sheet = self._sheet([*map(self._completed, records)], "the labels")
-        annotations = self.pool.read(sheet)
+        annotations = [
+            replace(new, had_draft=True) if new.example.id in self._drafts else new
+            for new in self.pool.read(sheet)
+        ]
+        self._corrections.correct(annotations)
         for key in {new.original_key for new in annotations if new.is_answered}:
             earlier = self._said.get(("python", key), ())
-            self._said["python", key] = [_without_answer(old) for old in earlier if old.selected_by]
+            self._said["python", key] = [old.without_answer() for old in earlier if old.selected_by]
         for new in annotations:
             self._said.setdefault(("python", new.original_key), []).append(new)
         self._headers.append(_header_of(sheet))
@@ -215,11 +242,6 @@ def _as_list(rows: Rows, task: Task) -> list[Any]:
     if isinstance(rows, str | PathLike):
         return [rows]
     return list(records_in(rows, task) if hasattr(rows, "columns") else rows)
-
-
-def _without_answer(annotation: Annotation) -> Annotation:
-    """How the row was selected still holds."""
-    return replace(annotation, example=replace(annotation.example, references=()), unusable=False)
 
 
 def _header_of(sheet: Sheet) -> Table:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
+from al4nlg.labeling.annotation import Annotation
 from al4nlg.labeling.damage import (
     ALIKE,
     first_shuffled,
@@ -16,7 +17,7 @@ from al4nlg.labeling.damage import (
     same_value,
 )
 from al4nlg.labeling.keys import misplaced, text_key
-from al4nlg.labeling.sheets import Annotation, Sheet
+from al4nlg.labeling.sheets import Sheet
 from al4nlg.labeling.unkeyed import UnkeyedIndex
 from data_prep.errors import DataError
 from data_prep.examples import Example
@@ -63,7 +64,7 @@ class Pool:
             for row, origin, annotation in zip(rows, origins, annotations, strict=True)
             if not annotation.is_answered
         ]
-        sheet.report_open_rows(
+        sheet.refuse_unread_labels(
             open_rows, is_all=len(open_rows) == len(rows), may_be_untouched=may_be_untouched
         )
         return annotations
@@ -71,9 +72,14 @@ class Pool:
     @cached_property
     def _by_key(self) -> dict[str, list[Example]]:
         index: dict[str, list[Example]] = {}
-        for example in self.by_id.values():
+        for example in sorted(self.by_id.values(), key=lambda example: (example.input, example.id)):
             index.setdefault(text_key(example), []).append(example)
         return index
+
+    @cached_property
+    def _first_copies(self) -> dict[tuple[str, str], Example]:
+        """By key and exact input."""
+        return {(key, copy.input): copy for key, copies in self._by_key.items() for copy in reversed(copies)}
 
     @cached_property
     def _unkeyed(self) -> UnkeyedIndex:
@@ -86,17 +92,25 @@ class Pool:
         if all(origins):
             return origins
         by_text = [
-            _closest(
-                row.example, self.with_key(text_key(row.example)) or self._unkeyed.with_start(row.example)
-            )
+            self._copy_for(row.example, text_key(row.example))
+            or _closest(row.example, self._unkeyed.with_start(row.example))
             for row in rows
         ]
         return self._unkeyed.origins(name, rows, origins, by_text)
 
     def _by_hash(self, row: Annotation) -> Example | None:
         """A key finds none once the pool's row, or the prompt's columns, changed."""
-        keyed = _closest(row.example, self.with_key(row.key.text)) if row.key else None
+        keyed = self._copy_for(row.example, row.key.text) if row.key else None
         return keyed or self._unkeyed.with_generated_id(row.example.id)
+
+    def _copy_for(self, row: Example, key: str) -> Example | None:
+        """The closest of the rows with this key. There may be thousands, so only the likely ones count."""
+        copies = self.with_key(key)
+        if len(copies) < 2:
+            return next(iter(copies), None)
+        by_id = [self.by_id[row.id]] if row.id in self.by_id else self._unkeyed.with_id(row.id)[:1]
+        first = self._first_copies.get((key, row.input), copies[0])
+        return _closest(row, [first, *(copy for copy in by_id if text_key(copy) == key)])
 
     def _refuse_moved(self, rows: Sequence[Annotation], origins: Sequence[Example | None]) -> None:
         """What only the pool shows: another row's text, or one column of several that was sorted alone."""

@@ -3,19 +3,18 @@
 import logging
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 from al4nlg.labeling import exports
+from al4nlg.labeling.annotation import Annotation
 from al4nlg.labeling.damage import has_lost_letters, is_cut, is_unedited, looks_converted, plain
 from al4nlg.labeling.keys import (
-    A_STRATEGY,
     DRAFT,
     DRAFT_BESIDE_THE_POOLS,
     DRAFT_CHECK,
     HOLDOUT,
     SELECTED_BY,
-    UNIFORM,
     RowKey,
     displaced,
     draft_check,
@@ -25,6 +24,7 @@ from al4nlg.labeling.keys import (
     text_key,
     the_pools,
 )
+from al4nlg.labeling.marks import Marks, refuse_doubtful
 from data_prep.errors import DataError
 from data_prep.examples import Example
 from data_prep.tables.cells import CUT_MARK, SHOWN_ERROR, as_text, tidy
@@ -38,30 +38,6 @@ _ADDED_TO_A_TITLE = re.compile(r" \((?:pool|column \d+)\)$")  # by us, to keep c
 
 
 TextsByTitle = dict[str, list[str]]  # a row's cells by `name_key`; several columns may have the same name
-
-
-@dataclass(frozen=True)
-class Annotation:
-    """What one row of a sheet says."""
-
-    place: str
-    example: Example  # it has no references unless the row is labeled
-    selected_by: str = ""
-    unusable: bool = False
-    key: RowKey | None = None
-    keeps_id: bool = True  # whether its id is the one that its key was written with
-    origin: Example | None = None  # the pool's row, once that is found
-
-    @property
-    def is_answered(self) -> bool:
-        return self.unusable or bool(self.example.references)
-
-    @cached_property
-    def original_key(self) -> str:
-        """The `text_key` of the row before any correction."""
-        if self.origin is None and self.key:
-            return self.key.text
-        return text_key(self.origin or self.example)
 
 
 class Sheet:
@@ -82,6 +58,8 @@ class Sheet:
         self._selected_by, self._check = table.find(SELECTED_BY), table.find(DRAFT_CHECK)
         drafts = present(table, [DRAFT_BESIDE_THE_POOLS, DRAFT]) if self._check is not None else ()
         self._draft = drafts[0] if drafts and not self.from_label_studio else None
+        if self.is_ours:
+            self.table = _with_typed_labels(table, {*layout.targets, *present(table, ["target"])})
         self._is_handed_back = lenient or self.is_ours  # and not a pool as the user made it
         self.layout = replace(layout, targets=self._label_columns(layout)) if self._is_handed_back else layout
 
@@ -111,23 +89,10 @@ class Sheet:
         ]
         if self._is_handed_back:
             refuse_misplaced(rows, keys, examples)
-        annotations, overruled = [], []
-        for row, example, key in zip(rows, examples, keys, strict=True):
-            labels, way = self._labels(row), self._way(row)
-            if key and way == HOLDOUT != key.selected_by:
-                overruled.append(row.place)
-            if key and (key.selected_by != A_STRATEGY or way in UNIFORM):  # a key cannot name its strategy
-                way = key.selected_by
-            unusable = any(map(means_unusable, labels))
-            labeled = replace(example, references=() if unusable else labels)
-            keeps_id = key is None or key.fits_id(example.id)
-            annotations.append(Annotation(row.place, labeled, way, unusable, key, keeps_id))
-        if overruled:
-            log.warning(
-                "%s: %r says %r, but the row key decides, and by that it is no test row (%d in all)",
-                *(overruled[0], SELECTED_BY, HOLDOUT, len(overruled)),
-            )
-        return annotations
+        marks = [*map(self._marks, rows, keys)]
+        if self.is_ours:
+            refuse_doubtful(marks)
+        return [*map(self._annotation, rows, examples, marks)]
 
     def texts_by_title(self, row: Row) -> TextsByTitle:
         texts: TextsByTitle = {}
@@ -167,28 +132,31 @@ class Sheet:
         if accepted:
             log.info("%s: labels that are the same as their draft: %d.", self.table.name, accepted)
 
-    def report_open_rows(
+    def refuse_unread_labels(
         self, rows: Sequence[tuple[Row, TextsByTitle | None]], *, is_all: bool, may_be_untouched: bool
     ) -> None:
-        """Their labels may stand in the wrong column. Each row comes with the pool's, if that is known."""
-        typed = [
+        """The labels of these open rows may stand in another column. Each comes with the pool's, if known."""
+        is_checked = not self.from_label_studio and (is_all or self.is_ours)
+        typed = (
             (row.place, title)
             for row, original in rows
-            if not self.from_label_studio and (title := self._new_text(row, original))
-        ]
+            if is_checked and (title := self._new_text(row, original))
+        )
+        place, title = next(typed, (None, None))
         advice = ""
-        if typed:
-            place, title = typed[0]
+        if place:
             advice = (
                 f"the column {title!r} holds new text ({place.rpartition(', ')[2]}). If that is a label, "
                 "move it to 'target'" + f' or pass --column "target={title}"' * _can_be_the_target(title)
             )
-        if is_all and (typed or not may_be_untouched):
+        if is_all and (advice or not may_be_untouched):
             raise self._no_labels(advice)
         if is_all:
             log.info("%s holds no labels, and is passed over.", self.table.name)
-        elif typed:
-            log.warning("%s: %d rows have no label, but %s", self.table.name, len(typed), advice)
+        elif advice:
+            raise DataError(
+                f"{self.table.name}: a row has no label, but {advice}. Otherwise, empty that cell"
+            )
 
     def _no_labels(self, advice: str) -> DataError:
         name = self.table.name
@@ -213,12 +181,22 @@ class Sheet:
             known.update(present(self.table, ["id"]))
         if original is None:
             known |= {x for x in row.cells if self._score is None or x < self._score}
-        for column in sorted(row.cells.keys() - known):
+        for column in sorted(row.cells.keys() - known - self._beside_every_label):
             title, text = self._title(column), self._cell(row, column)
             before = (original or {}).get(name_key(_ADDED_TO_A_TITLE.sub("", title)), [""])
             if plain(text) and not any(is_unedited(old, text) for old in before):
                 return title
         return None
+
+    @cached_property
+    def _beside_every_label(self) -> set[int]:
+        """Columns that say something else about each labeled row, such as its status, hold no labels."""
+        filled = [
+            {column for column in row.cells if self._cell(row, column) not in ("", *labels)}
+            for row in self.table.rows
+            if (labels := self._labels(row)) and not any(map(means_unusable, labels))
+        ]
+        return set.intersection(*filled) if len(filled) > 1 else set()
 
     def _labels(self, row: Row) -> tuple[str, ...]:
         """What is in the target or, while that is empty, a draft that was edited in place."""
@@ -237,12 +215,38 @@ class Sheet:
         columns = dict.fromkeys(layout.targets + present(self.table, ["target"]))
         return tuple(column for column in columns if column not in (*layout.fields, self._draft))
 
-    def _way(self, row: Row) -> str:
-        """What the cells say of how the row was selected. In a user's table, they may mean anything."""
-        named = self._cell(row, self._selected_by)
-        if name_key(named) == HOLDOUT:
-            return HOLDOUT
-        return (named or A_STRATEGY * bool(self._cell(row, self._score))) if self.is_ours else ""
+    def _marks(self, row: Row, key: RowKey | None) -> Marks:
+        """In a user's table, the cells may mean anything unless they say `holdout`."""
+        named = None if self._selected_by is None else self._cell(row, self._selected_by)
+        if not self.is_ours and name_key(named or "") != HOLDOUT:
+            named = None
+        has_draft = self.is_ours and any(self._cell(row, column) for column in self._draft_columns)
+        is_editable = not row.typed and bool(self._cell(row, self.layout.id))
+        return Marks(row.place, key, named, bool(self._cell(row, self._score)), has_draft, is_editable)
+
+    def _annotation(self, row: Row, example: Example, marks: Marks) -> Annotation:
+        labels, key = self._labels(row), marks.key
+        unusable = any(map(means_unusable, labels))
+        return Annotation(
+            row.place,
+            replace(example, references=() if unusable else labels),
+            marks.selected_by,
+            unusable,
+            key,
+            keeps_id=key is None or key.fits_id(example.id),
+            had_draft=marks.has_draft or bool(key and key.had_draft),
+            table=self.table.name,
+            is_ours=self.is_ours,
+            written_id=self._cell(row, self.layout.id),
+            revision=self._revisions.get(row.place),
+        )
+
+    @cached_property
+    def _draft_columns(self) -> list[int]:
+        """Ours stand to the right of the score, where a pool's `draft` does not."""
+        drafts = () if self.from_label_studio else present(self.table, [DRAFT_BESIDE_THE_POOLS, DRAFT])
+        ours = [column for column in drafts[:1] if self._score is not None and column > self._score]
+        return ours if self._check is None else [self._check]
 
     def _edited_draft(self, row: Row) -> tuple[str, ...]:
         draft = self._cell(row, self._draft)
@@ -280,6 +284,16 @@ class Sheet:
 
     def _cell(self, row: Row, column: int | None) -> str:
         return "" if column is None else tidy(as_text(row.cells.get(column)))
+
+
+def _with_typed_labels(table: Table, targets: set[int]) -> Table:
+    """What a person types is one text, even if it looks like a list. Only `references` promises one."""
+    columns = targets.difference(present(table, ["references"]))
+    rows = []
+    for row in table.rows:
+        typed = {x: [text] for x in columns if isinstance(text := row.cells.get(x), str) and text}
+        rows.append(replace(row, cells=row.cells | typed) if typed else row)
+    return replace(table, rows=rows)
 
 
 def _set_apart(table: Table, shown: Sequence[str], names: Names) -> Names:

@@ -1,20 +1,19 @@
 """What the annotations add up to: the rows that are trained on, held out, unusable and left."""
 
-import logging
 from collections import Counter
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from al4nlg.labeling.annotation import Annotation
 from al4nlg.labeling.damage import ALIKE, likeness
 from al4nlg.labeling.keys import HOLDOUT, UNIFORM, text_key
 from al4nlg.labeling.pool import Pool
-from al4nlg.labeling.sheets import Annotation
+from al4nlg.labeling.unkeyed import linked
+from al4nlg.labeling.versions import current
 from data_prep.errors import DataError
 from data_prep.examples import Example
 from data_prep.overlap import Overlap
 from data_prep.tables.columns import merged, row_id
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -25,6 +24,7 @@ class SettledRow:
     example: Example  # with every label that it was given
     selected_by: str  # HOLDOUT, a strategy, or "" for a fair sample
     unusable: bool
+    had_draft: bool  # whether a label was written with the model's output in sight
     versions: frozenset[Example]  # as the pool and each sheet have it
     keys: frozenset[str]  # of those, and of an original that only a row key tells of
 
@@ -84,29 +84,21 @@ def apart(rows: Sequence[SettledRow], tests: Sequence[SettledRow], overlap: Over
 
 def settle(annotations: Iterable[Annotation], pool_ids: Container[str]) -> list[SettledRow]:
     """One row for each input, with all of its labels, and an id that no other row has."""
+    given = _by_row(linked(list(annotations)))
+    for group in given:
+        _refuse_copied_keys(group)
     groups = [
-        group
-        for group in _by_row(annotations)
-        if any(a.is_answered or a.selected_by == HOLDOUT for a in group)
+        group for group in current(given) if any(a.is_answered or a.selected_by == HOLDOUT for a in group)
     ]
     firsts = [min(group, key=_edited_first) for group in groups]
     uses = Counter(first.example.id for first in firsts)
-    rows, disputed = [], []
+    rows = []
     for first, group in zip(firsts, groups, strict=True):
-        _refuse_copied_keys(group)
         labeled = [annotation.example for annotation in group if annotation.example.references]
         example = merged([first.example, *labeled])
         if first.origin is None and (example.id in pool_ids or uses[example.id] > 1):
             example = replace(example, id=row_id(example.input, example.answer, example.extras))
-        if len({version.references for version in labeled}) > 1:
-            disputed.append(example.id)
         rows.append(_settled(first.original_key, example, group))
-    if disputed:
-        log.warning(
-            "%d inputs (such as the id %r) were given different labels. All count as references in a test, "
-            "and one of them is trained on",
-            *(len(disputed), min(disputed)),
-        )
     return sorted(rows, key=lambda row: (row.example.content, row.example.id))
 
 
@@ -153,6 +145,7 @@ def _settled(key: str, example: Example, group: Sequence[Annotation]) -> Settled
         example=example,
         selected_by=HOLDOUT if HOLDOUT in ways else min(ways.difference(UNIFORM), default=""),
         unusable=any(annotation.unusable for annotation in group),
+        had_draft=any(annotation.had_draft for annotation in group if annotation.example.references),
         versions=versions,
         keys=frozenset({annotation.original_key for annotation in group} | set(map(text_key, versions))),
     )

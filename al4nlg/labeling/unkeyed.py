@@ -7,9 +7,13 @@ renumber their ids and spreadsheets convert them.
 import logging
 from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cache
 
+from al4nlg.labeling.annotation import Annotation
 from al4nlg.labeling.damage import (
     ALIKE,
+    ascii_part,
     has_lost_letters,
     is_cut,
     is_garbled,
@@ -17,8 +21,7 @@ from al4nlg.labeling.damage import (
     number_span,
     same_value,
 )
-from al4nlg.labeling.keys import generated_id
-from al4nlg.labeling.sheets import Annotation
+from al4nlg.labeling.keys import HOLDOUT, RowKey, generated_id, text_key
 from data_prep.examples import Example
 from data_prep.tables.cells import CUT_MARK, EXCEL_CELL_LIMIT
 
@@ -33,12 +36,16 @@ class UnkeyedIndex:
         self._by_generated_id = {generated_id(example): example for example in pool}
         self._numbered = sorted((span[0], e.id) for e in pool if (span := number_span(e.id)))
         self._long = [example for example in pool if len(example.input) > EXCEL_CELL_LIMIT // 8]
+        self.with_id = cache(self._with_id)  # many rows may have been rounded to the same id
+        self._by_skeleton: dict[tuple[int, str], list[str]] = {}
+        for text in {example.input for example in pool if not example.input.isascii()}:
+            self._by_skeleton.setdefault((len(text), ascii_part(text)), []).append(text)
 
     def with_generated_id(self, identifier: str) -> Example | None:
         """Such an id is a hash of the text, so nobody renumbers it, and it is as good as a key."""
         return self._by_generated_id.get(identifier)
 
-    def with_id(self, identifier: str) -> list[Example]:
+    def _with_id(self, identifier: str) -> list[Example]:
         """The rows that a spreadsheet may have given this id: 7 was 007, and 1.23457E+17 any of many."""
         if not (span := number_span(identifier)):
             return [self._by_id[identifier]] if identifier in self._by_id else []
@@ -55,8 +62,8 @@ class UnkeyedIndex:
 
     def holds_garbled(self, text: str) -> bool:
         """Whether the text is one of the pool's, with letters lost."""
-        same_length = (example for example in self._by_id.values() if len(example.input) == len(text))
-        return has_lost_letters(text) and any(is_garbled(example.input, text) for example in same_length)
+        originals = self._by_skeleton.get((len(text), ascii_part(text)), ())
+        return has_lost_letters(text) and any(is_garbled(original, text) for original in originals)
 
     def origins(
         self,
@@ -90,6 +97,34 @@ class UnkeyedIndex:
                 *(name, len(doubtful), doubtful[0]),
             )
         return origins
+
+
+def linked(annotations: Sequence[Annotation]) -> list[Annotation]:
+    """Where no pool has a row, its corrected text gets the key of the original in another file."""
+    by_id: dict[str, list[Annotation]] = {}
+    for annotation in annotations:
+        if annotation.origin is None:
+            by_id.setdefault(annotation.example.id, []).append(annotation)
+    originals = {identifier: min(same, key=_original_first) for identifier, same in by_id.items() if same[1:]}
+
+    def with_key(row: Annotation) -> Annotation:
+        first = originals.get(row.example.id)
+        if row.origin or row.key or first is None or first.original_key == row.original_key:
+            return row
+        if row.example.id != generated_id(first.example):
+            # Users' tables may each count from 1, so their ids only help to keep a test row out of training.
+            is_trusted = (row.is_ours and first.is_ours) or HOLDOUT in (row.selected_by, first.selected_by)
+            is_alike = is_trusted and likeness(first.example, row.example) >= _ALIKE_IF_IDS_ARE_UNTESTED
+            if row.table == first.table or not is_alike:
+                return row
+        return replace(row, key=RowKey.of(first.original_key, row.example.id, row.selected_by))
+
+    return [*map(with_key, annotations)]
+
+
+def _original_first(row: Annotation) -> tuple[object, ...]:
+    is_generated = row.example.id == generated_id(row.example)
+    return not is_generated, row.key is None, row.selected_by == HOLDOUT, text_key(row.example)
 
 
 def _most_alike(row: Example, candidates: Sequence[Example], threshold: float) -> Example | None:

@@ -87,11 +87,21 @@ def test_a_comment_in_a_workbook_is_work_too():
         session.select(2, output=sheet)
 
 
-def test_a_label_beside_the_target_is_reported_when_others_are_in_place(caplog):
+def test_a_label_beside_the_target_is_refused_when_others_are_in_place():
     session, sheet = sheet_of(["a", "b"])
     rows = load(fill(sheet, ["first"]))
-    session.label(save(sheet, [[*rows[0], "Notes"], [*rows[1], "checked"], [*rows[2], "second"]]))
-    assert "1 rows have no label, but the column 'Notes' holds new text (line 3)" in caplog.text
+    with pytest.raises(DataError, match=r"has no label, but the column 'Notes' holds new text \(line 3\)"):
+        session.label(save(sheet, [[*rows[0], "Notes"], [*rows[1], "checked"], [*rows[2], "second"]]))
+
+
+def test_a_column_that_is_filled_beside_every_label_holds_none():
+    session, sheet = sheet_of(["a", "b", "c"])
+    rows = load(fill(sheet, ["first", "second"]))
+    session.label(
+        save(sheet, [[*row, x] for row, x in zip(rows, ["Status", "done", "done", "open"], strict=True)])
+    )
+    session.label([{"input": "d", "target": "third"}, {"input": session.unlabeled[0].input, "Team": "post"}])
+    assert session.summary == "Rows: 3 labeled, 1 unlabeled."
 
 
 def test_a_misspelled_target_column_is_refused_with_the_nearest_name():

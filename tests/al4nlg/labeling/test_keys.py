@@ -82,9 +82,10 @@ def test_a_test_row_stays_a_test_row_and_no_other_becomes_one(batch, pool, damag
         later.evaluate(SHEET)
 
 
-def test_a_mark_that_the_key_overrules_is_named(batch, caplog):
-    session(labeled=fill(SHEET, ["holdout"] * 3, "selected_by"))
-    assert "line 4: 'selected_by' says 'holdout', but the row key decides" in caplog.text
+def test_a_mark_that_was_typed_against_the_key_is_refused(batch):
+    with pytest.raises(DataError, match="line 4: 'selected_by' says 'holdout', but the row was not drawn"):
+        session(labeled=fill(SHEET, ["holdout"] * 3, "selected_by"))
+    assert roles(session(labeled=fill(SHEET, [*cells(SHEET, "row_key")[:2], ""], "row_key"))) == ("abc", "de")
 
 
 @with_and_without_the_pool

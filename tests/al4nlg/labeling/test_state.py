@@ -1,9 +1,11 @@
 """Which rows count as labeled."""
 
+import cProfile
+
 import pytest
 
 from al4nlg import DataError, Session
-from tests.al4nlg.labeling.editing import write_sheet
+from tests.al4nlg.labeling.editing import without, write_sheet
 from tests.support.table_files import fill, load, save
 
 A, B, C, D = [
@@ -117,13 +119,39 @@ def test_labeled_rows_from_elsewhere_are_training_data(state_of):
     assert len({example.id for example in state.labeled + state.unlabeled}) == 4
 
 
-def test_a_row_labeled_twice(state_of, caplog):
+def test_a_row_labeled_twice(state_of):
     pool, fixed = [(1, A), (2, B)], A.replace("pritner", "printer")
-    assert labels(state_of(pool, [(1, A, "y")], [(1, A, " y")])) == {A: ("y",)}
-    assert not caplog.text
-    sheets = [(1, A, "y")], [(1, fixed, "x")]
-    assert labels(state_of(pool, *sheets)) == labels(state_of(pool, *sheets[::-1])) == {fixed: ("y", "x")}
-    assert "given different labels" in caplog.text
+    sheets = [(1, A, "y")], [(1, fixed, " y")]
+    assert labels(state_of(pool, *sheets)) == labels(state_of(pool, *sheets[::-1])) == {fixed: ("y",)}
+    rows = [(1, A, "y"), (1, fixed, "x")]
+    assert labels(state_of(pool, rows)) == labels(state_of(pool, rows[::-1])) == {fixed: ("y", "x")}
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "jsonl"])
+def test_a_typed_label_is_one_text_even_if_it_looks_like_a_list(tmp_path, suffix):
+    typed, sheet = ['["eggs", "milk"]', "[]", '{"text": ["a"]}', "['a']"], tmp_path / f"1.{suffix}"
+    batch = session([A, B, C, D]).select(4, output=sheet)
+    expected = {row.input: (label,) for row, label in zip(batch, typed, strict=True)}
+    later = session([A, B, C, D], fill(sheet, typed))
+    later.write_labels(stored := tmp_path / "all.jsonl")
+    assert labels(later) == labels(session(sheet)) == labels(session(None, stored)) == expected
+
+
+@pytest.mark.parametrize("ids", ["t{}", "00{}", "1234567890123{:05}"], ids=["text", "zeros", "rounded"])
+@pytest.mark.parametrize("deleted", [(), ("row_key",)], ids=["keys", "no keys"])
+def test_the_work_on_labeled_copies_of_one_text_is_linear(tmp_path, ids, deleted):
+    def calls(size):
+        pool = [{"id": ids.format(n), "input": A} for n in range(size)]
+        session(pool).select(1, output=(sheet := tmp_path / f"{size}.csv"))
+        header, row = load(without(sheet, *deleted))
+        saved = [r["id"] if ids[0] == "t" else f"{int(r['id']):.6G}" for r in pool]
+        save(sheet, [header, *([name, *row[1:-1], f"label {n}"] for n, name in enumerate(saved))])
+        with cProfile.Profile() as profile:
+            (labeled,) = session(pool, sheet).labeled
+        assert len(labeled.references) == size
+        return sum(entry.callcount for entry in profile.getstats())
+
+    assert calls(200) < 4.4 * calls(50)
 
 
 def test_targets_in_the_pool_count_and_rows_without_text_do_not(tmp_path, caplog):
