@@ -1,7 +1,6 @@
 """Users' rows in and out: reading whatever they hand over, and writing without replacing anybody's work."""
 
 import json
-import logging
 import math
 import os
 import shutil
@@ -13,6 +12,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from al4nlg.labeling.folders import FORMATS as FORMATS
+from al4nlg.labeling.folders import sheets_in as sheets_in
 from data_prep.atomic import replacing, write_text
 from data_prep.csv_writing import write_delimited
 from data_prep.errors import DataError
@@ -21,7 +22,6 @@ from data_prep.fetch.cache import cache_folder
 from data_prep.files import home_expanded
 from data_prep.hashing import sha256_of, text_sha256
 from data_prep.tables.cells import SheetValue, as_text
-from data_prep.tables.locations import tables_in
 from data_prep.tables.reading import read_table
 from data_prep.tables.records import stream_records
 from data_prep.tables.table import Table
@@ -29,10 +29,6 @@ from data_prep.tables.text_files import INPUT_SUFFIXES, format_of, uncompressed
 from data_prep.tasks import Task
 from data_prep.xlsx_writing import write_results
 from data_prep.xlsx_writing import write_workbook as write_workbook
-
-log = logging.getLogger(__name__)
-
-FORMATS = (".csv", ".tsv", ".xlsx", ".jsonl", ".ndjson", ".json", ".parquet")
 
 # A path, several paths, a DataFrame, or a list of texts or of dicts. A lone string is always a path.
 Rows = str | PathLike[str] | Iterable[Any]
@@ -81,24 +77,6 @@ def records_in(rows: Any, task: Task) -> Iterator[Any]:
 def texts_of(example: Example, task: Task) -> dict[str, str]:
     """The columns that the prompt shows, by their names there."""
     return dict(zip(task.fields, example.content, strict=False)) | dict(example.extras)
-
-
-def sheets_in(folder: Path, others: Sequence[Path]) -> list[Path]:
-    """The tables in a folder, apart from `others` and from the hidden and lock files of editors."""
-    skipped = {path.resolve() for path in others}
-    files = [
-        path
-        for path in sorted(folder.iterdir())
-        if not path.name.startswith((".", "~$")) and path.suffix != ".xml" and path.resolve() not in skipped
-    ]
-    sheets = []
-    for path in tables_in(files):
-        assert isinstance(path, Path)
-        if path.is_file() and format_of(path) in {*FORMATS, *INPUT_SUFFIXES} - {".txt"}:
-            sheets.append(path)
-        else:
-            log.warning("%s is not read. If it holds labels, save it in %s as .xlsx or .csv", path, folder)
-    return sheets
 
 
 def check_writable(path: Path, inputs: Iterable[Path]) -> None:

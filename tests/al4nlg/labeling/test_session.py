@@ -169,11 +169,11 @@ def test_a_folder_of_sheets_takes_the_same_command_each_round():
     assert "--holdout 50" in succeeds(*command, "labels/1.xlsx")
     assert "Rows: 60 unlabeled" in succeeds(*command, "labels/1.xlsx", "--holdout", 4)
     answer("labels/1.xlsx")
-    for name in ("~$1.xlsx", ".DS_Store", "old.xls"):
+    for name in ("~$1.xlsx", ".DS_Store"):
         Path("labels", name).write_text("not a table")
     output = succeeds(*command, "labels/2.csv")
     assert "5 labeled, 4 held out, 51 unlabeled" in output
-    assert ("old.xls is not read" in output, "~$" in output, "--holdout" in output) == (True, False, False)
+    assert ("~$" in output, "--holdout" in output) == (False, False)
     assert "2.csv holds no labels" in succeeds(*command, "3.csv")
     assert "1.xlsx will not be overwritten" in al4nlg(*command, "labels/1.xlsx").output
 
