@@ -14,6 +14,7 @@ from data_prep.errors import DataError
 from data_prep.examples import Example
 from data_prep.hashing import short_hash
 from data_prep.tables.cells import CUT_MARK, SheetValue, as_text, tidy, written_list
+from data_prep.tables.checks import refuse_columns_as_text, refuse_incomplete_files, refuse_second_worksheet
 from data_prep.tables.locations import TableSource
 from data_prep.tables.reading import read_table
 from data_prep.tables.table import (
@@ -21,12 +22,11 @@ from data_prep.tables.table import (
     SCORE,
     Row,
     Table,
-    header_fit,
     missing_column,
     name_key,
     nearest_column,
 )
-from data_prep.tasks import TASKS, Task
+from data_prep.tasks import TABLE_VERSION, TASKS, Task
 
 log = logging.getLogger(__name__)
 
@@ -34,21 +34,27 @@ Columns = Mapping[str, str | Sequence[str]]  # our names to the user's
 Names = dict[str, tuple[str, ...]]  # the same, for the renamed columns only
 
 TARGETS = ("target", "references")
+TARGET_TEXT = "target:text"  # in `columns`, a target whose cells are never lists
+TARGET_ROLES = (*TARGETS, TARGET_TEXT)
 DISPLACED = "target (pool)"  # a sheet's name for a pool's column "target" that holds no labels
 _LIKE_A_LIST = re.compile(r"\s*[\[{]")
+_SENTENCE_END = re.compile(r"""[.!?。।؟\uff01\uff1f]["')]?\s*$""")
 
 _MOST_INCOMPLETE = 0.1  # of a file's rows
 
 
 def renames(task: Task, columns: Columns) -> Names:
     offset = ("answer_start",) if len(task.fields) > 1 else ()
-    known = ("id", *task.fields, *task.extra_fields, *TARGETS, *offset)
+    known = ("id", *task.fields, *task.extra_fields, *TARGET_ROLES, *offset)
     names: Names = {}
     for ours, theirs in columns.items():
         if ours not in known:
             raise DataError(f"columns: {task.name} has no {ours!r}; its columns are {', '.join(known)}")
-        role = "target" if ours in TARGETS else ours
-        names[role] = names.get(role, ()) + ((theirs,) if isinstance(theirs, str) else tuple(theirs))
+        role = "target" if ours in TARGET_ROLES else ours
+        given = (theirs,) if isinstance(theirs, str) else tuple(theirs)
+        names[role] = names.get(role, ()) + given
+        if ours != role:  # it also says how a cell that looks like a list is read
+            names[ours] = given
         if not names[role] or (len(names[role]) > 1 and role != "target"):
             raise DataError(f"columns: {ours!r} must name one column, not {len(names[role])}")
     return names
@@ -56,7 +62,8 @@ def renames(task: Task, columns: Columns) -> Names:
 
 def names_sought(task: Task, names: Names) -> list[str]:
     renamed = (name for theirs in names.values() for name in theirs)
-    return ["id", *task.fields, *task.extra_fields, *TARGETS, SCORE, *renamed]
+    system = ["system"] * (task.table_version < 3)  # a system turn that is sought stays out of the input
+    return ["id", *task.fields, *task.extra_fields, *TARGETS, SCORE, *renamed, *system]
 
 
 def row_id(text: str, answer: str | None, extras: Sequence[tuple[str, str]] = ()) -> str:
@@ -74,9 +81,15 @@ class ColumnLayout:
     answer_start: int | None
     targets: tuple[int, ...]
     extras: tuple[tuple[str, int], ...] = ()  # the further columns of the prompt, by their name there
+    lists: tuple[int, ...] = ()  # the columns that are known to hold lists of references
+    labels_are_texts: bool = False  # whether other targets are known to hold none, as in our own sheets
+    version: int = TABLE_VERSION
 
     def has_text(self, row: Row) -> bool:
-        return all(self.text(row, column) for column in self.fields)
+        """A question needs its context and its answer. Any other prompt needs one of its columns."""
+        if all(self.text(row, column) for column in self.fields):
+            return True
+        return self.version >= 3 and len(self.fields) == 1 and any(self.text(row, x) for _, x in self.extras)
 
     def text(self, row: Row, column: int | None) -> str:
         if column is None:
@@ -95,7 +108,7 @@ class ColumnLayout:
     def example(self, row: Row) -> Example:
         text, *answers = (self.text(row, column) for column in self.fields)
         for column, value in zip(self.fields, (text, *answers), strict=True):
-            if not value:
+            if not (value or self.has_text(row)):
                 raise self.error(row, column, "is empty")
         answer = answers[0] if answers else None
         extras = tuple((name, self.text(row, column)) for name, column in self.extras)
@@ -112,7 +125,8 @@ class ColumnLayout:
             if isinstance(item, SheetValue) and item.fault:
                 raise self.error(row, column, item.fault)
             if isinstance(item, dict | list):
-                raise self.error(row, column, f"holds {as_text(item):.60}, where text is needed")
+                advice = "store it as a string, or name a part of it with a dot, as in answers.text"
+                raise self.error(row, column, f"holds {as_text(item):.60}, where text is needed; {advice}")
             texts.append(tidy(as_text(item)))
             if len(texts[-1]) > MAX_CELL_CHARACTERS:
                 raise self.error(row, column, f"is over the limit of {MAX_CELL_CHARACTERS:,} characters")
@@ -120,15 +134,38 @@ class ColumnLayout:
 
     def _items(self, row: Row, column: int) -> list[object]:
         value = row.cells.get(column)
-        if isinstance(value, dict) and "text" in value:  # SQuAD's answers
-            value = value["text"]
+        if isinstance(value, dict) and "text" in value:
+            is_answers = all(key == "text" or key.startswith("answer") for key in value)  # as in SQuAD
+            if is_answers or column not in self.targets or self._has_lists(column) or self.version < 3:
+                value = value["text"]
         elif isinstance(value, str) and column != self.id and _LIKE_A_LIST.match(value):
-            promises_list = name_key(self.header[column]) == "references"
-            if (promises_list or not row.typed) and (items := written_list(value)) is not None:
+            if (items := written_list(value)) is not None and self._is_list(row, column, value, items):
                 return [*items]
-            if promises_list and re.fullmatch(r"""\s*\[\s*["'].*\]\s*""", value, re.DOTALL):
+            if self._has_lists(column) and re.fullmatch(r"""\s*\[\s*["'].*\]\s*""", value, re.DOTALL):
                 raise self.error(row, column, 'is not a JSON list such as ["one", "two"]')
         return value if isinstance(value, list) else [value]
+
+    def _has_lists(self, column: int) -> bool:
+        return column in self.lists or name_key(self.header[column]) == "references"
+
+    def _is_list(self, row: Row, column: int, text: str, items: Sequence[str]) -> bool:
+        """Whether text that reads as a list was one before it was saved in a format that has none."""
+        if self._has_lists(column):
+            return True
+        if row.typed or (column in self.targets and self.labels_are_texts):
+            return False
+        if column in (*self.fields[1:], self.answer_start) or self.version < 3:
+            return True
+        if column not in self.targets:  # a document's sentences are joined, and data keeps its form
+            return text.lstrip().startswith("[") and any(map(_SENTENCE_END.search, items))
+        title = self.header[column].strip()
+        raise self.error(
+            row,
+            column,
+            f"holds {text.strip():.60}, which may be one text or a list of references. For one text, pass "
+            f'--column "{TARGET_TEXT}={title}", and for a list --column "references={title}". '
+            f'In a study, write columns = {{ "{TARGET_TEXT}" = "{title}" }} or {{ references = "{title}" }}',
+        )
 
     def _answer_start(self, row: Row, context: str, answer: str | None) -> int | None:
         """The offset in the tidied context, or None if it misses the answer: the prompt then searches."""
@@ -173,33 +210,17 @@ def find_layout(table: Table, task: Task, names: Names, lenient: bool = False) -
     targets = tuple(column for column in present(table, names.get("target", TARGETS)) if column not in fields)
     if shown := [name for name, column in extras if column in targets]:
         raise DataError(f"{{{shown[0]}}} in the prompt would show the model its target; take it out")
-    _refuse_second_worksheet(table, task, names)
     if task.table_version >= 3:
-        _refuse_columns_as_text(table, task, targets)
-    return ColumnLayout(table.header, find("id"), fields, find("answer_start"), targets, extras)
-
-
-def _refuse_second_worksheet(table: Table, task: Task, names: Names) -> None:
-    """One holds rows too if it has all of the prompt's columns, or one of them and a target."""
-    for other in table.passed_over:
-        columns = (*task.fields, *task.extra_fields)
-        found = [header_fit(other.header, [name, *names.get(name, ())]) for name in columns]
-        if all(found) or (any(found) and header_fit(other.header, [*TARGETS, *names.get("target", ())])):
-            raise DataError(
-                f"{table.name} and {other.name} both have the columns; "
-                "put all rows on one worksheet, or each worksheet in a file of its own"
-            )
-
-
-def _refuse_columns_as_text(table: Table, task: Task, targets: Sequence[int]) -> None:
-    titles = {name_key(title) for column, title in enumerate(table.header) if column not in targets}
-    for text in task.braced_texts:
-        if text.strip() and name_key(text) in titles:
-            raise DataError(
-                f"{table.name} has a column {text.strip()!r}, but the prompt's braces around that name are "
-                "text. To show the column, write a plain name such as {note} in single braces, and give "
-                f'it to the column with --column "note={text.strip()}" (in a study, `columns`)'
-            )
+        titles = [[name, *names.get(name, ())] for name in (*task.fields, *task.extra_fields)]
+        refuse_second_worksheet(table, titles, [*TARGETS, *names.get("target", ())])
+        refuse_incomplete_files(table, [*fields, *dict(extras).values()])
+        refuse_columns_as_text(table, task.braced_texts, targets)
+    return ColumnLayout(
+        *(table.header, find("id"), fields, find("answer_start"), targets, extras),
+        lists=present(table, names.get("references", ())),
+        labels_are_texts=TARGET_TEXT in names or table.find(SCORE) is not None,
+        version=task.table_version,
+    )
 
 
 def present(table: Table, names: Sequence[str]) -> tuple[int, ...]:
@@ -242,17 +263,17 @@ def _complete_rows(table: Table, layout: ColumnLayout) -> list[Row]:
     labeled = [bool(layout.references(row)) for row in table.rows]
 
     def texts(row: Row) -> tuple[str, ...]:
-        return tuple(layout.text(row, column) for column in layout.fields)
+        return tuple(layout.text(row, column) for column in (*layout.fields, *dict(layout.extras).values()))
 
     # One of two annotators may have skipped a row.
     with_target = set() if all(labeled) else set(map(texts, compress(table.rows, labeled)))
     rows, gaps = [], []
     for row, has_target in zip(table.rows, labeled, strict=True):
-        if "" in (inputs := texts(row)):
-            gaps.append((row, layout.fields[inputs.index("")]))
+        if not layout.has_text(row):
+            gaps.append((row, layout.fields[texts(row).index("")]))
         elif has_target:
             rows.append(row)
-        elif inputs not in with_target:
+        elif texts(row) not in with_target:
             gaps.append((row, layout.targets[0]))
     sizes = Counter(map(_file_of, table.rows))
     for file, group in groupby(gaps, key=lambda gap: _file_of(gap[0])):

@@ -8,12 +8,21 @@ from pathlib import Path
 
 from data_prep.errors import DataError
 from data_prep.tables.cells import unprotect
-from data_prep.tables.locations import HubTable, OneTable, ParallelFiles, TableSource, UrlTable, tables_in
+from data_prep.tables.locations import (
+    HubTable,
+    OneTable,
+    ParallelFiles,
+    TableSource,
+    UrlTable,
+    local_files,
+    tables_in,
+)
 from data_prep.tables.records import stream_hub, stream_json, stream_parquet
 from data_prep.tables.table import SCORE, Row, RowStream, Table, check_size, name_key
 from data_prep.tables.text_files import (
     COMPRESSED,
     INPUT_SUFFIXES,
+    check_unpacked_size,
     format_of,
     has_tab_header,
     reference_files,
@@ -37,12 +46,10 @@ def stream_table(source: Source, names: Sequence[str], rows_per_piece: int) -> I
     """
     first_pass = _stream(source, names)
     deque(first_pass.rows, maxlen=0)
-    rows = _stream(source, names).rows
-    yield Table(
-        first_pass.name, first_pass.header, list(islice(rows, rows_per_piece)), first_pass.passed_over
-    )
+    without_rows, rows = first_pass.table(), _stream(source, names).rows
+    yield replace(without_rows, rows=list(islice(rows, rows_per_piece)))
     while piece := list(islice(rows, rows_per_piece)):
-        yield Table(first_pass.name, first_pass.header, piece)
+        yield replace(without_rows, rows=piece)
 
 
 def _stream(source: Source, names: Sequence[str]) -> RowStream:
@@ -54,6 +61,8 @@ def _stream(source: Source, names: Sequence[str]) -> RowStream:
 
 
 def _stream_one(table: OneTable, names: Sequence[str]) -> RowStream:
+    for file in local_files(table):
+        check_unpacked_size(file)
     match table:
         case HubTable():
             return stream_hub(table, names)
@@ -119,8 +128,9 @@ def _joined(streams: Sequence[RowStream]) -> RowStream:
                     places = place(stream.header + [""] * (width - len(stream.header)))
                 yield replace(row, cells={places[x]: value for x, value in row.cells.items()})
 
+    parts = tuple(Table(stream.name, stream.header, []) for stream in streams)
     passed_over = tuple(table for stream in streams for table in stream.passed_over)
-    return RowStream(" + ".join(stream.name for stream in streams), header, rows(), passed_over)
+    return RowStream(" + ".join(stream.name for stream in streams), header, rows(), passed_over, parts)
 
 
 def _unprotected(sheet: RowStream) -> RowStream:

@@ -36,6 +36,7 @@ def stream_records(name: str, records: Iterable[PlacedObject], names: Sequence[s
     positions: dict[str, int] = {}
     by_name: dict[str, int] = {}
     paths = [path for path in names if "." in path]
+    system_apart = bool(header_fit(["system"], names))
 
     def cells_of(values: dict[str, Any]) -> dict[int, object]:
         """Rows may spell a column differently, as "Target" and "target". Within one row, those are two."""
@@ -57,7 +58,7 @@ def stream_records(name: str, records: Iterable[PlacedObject], names: Sequence[s
                     f'{place}: a row must be an object such as {{"input": "..."}}, not {record!r:.60}'
                 )
             nested = {path: value for path in paths if (value := _nested(record, path)) is not None}
-            cells = cells_of(record | nested | chat_cells(record))
+            cells = cells_of(record | nested | chat_cells(record, system_apart=system_apart))
             if not (row := Row(place, cells, typed=True)).is_empty:
                 yield row
 
@@ -194,8 +195,11 @@ def is_conversation(value: object) -> bool:
     return isinstance(value, list) and bool(value) and all(_turn(item) for item in value)
 
 
-def chat_cells(record: Mapping[str, Any]) -> dict[str, str]:
-    """The columns `input`, `target` and `system` of a record's conversation, unless the record has them."""
+def chat_cells(record: Mapping[str, Any], *, system_apart: bool) -> dict[str, str]:
+    """The columns `input`, `target` and `system` of a record's conversation, unless the record has them.
+
+    System turns are part of the input, unless the prompt shows them apart from it.
+    """
     conversations = {name_key(key): value for key, value in record.items() if is_conversation(value)}
     if conversations.keys() == {"prompt", "completion"}:
         conversations = {"messages": conversations["prompt"] + conversations["completion"]}
@@ -204,8 +208,11 @@ def chat_cells(record: Mapping[str, Any]) -> dict[str, str]:
     [messages] = conversations.values()
     turns = [turn for turn in map(_turn, messages) if turn]
     cells = {"system": "\n".join(text for role, text in turns if role == "system")}
+    instruction = cells["system"] or as_text(record.get("system"))  # some formats keep it beside the turns
     turns = [(role, text) for role, text in turns if role != "system"]
     cells["target"] = turns.pop()[1] if turns and turns[-1][0] == "assistant" else ""
+    if turns and instruction.strip() and not system_apart:
+        turns.insert(0, ("system", instruction))
     cells["input"] = turns[0][1] if len(turns) == 1 else "\n".join(f"{role}: {text}" for role, text in turns)
     own = {"target" if key == "references" else key for key in map(name_key, record)}
     return {name: cells[name] for name in ("input", "target", "system") if name not in own}

@@ -36,6 +36,7 @@ class Table:
     header: list[str]
     rows: list[Row]
     passed_over: tuple["Table", ...] = ()  # the other worksheets of its files, without their rows
+    parts: tuple["Table", ...] = ()  # the files that it was joined from, without their rows
 
     def find(self, name: str) -> int | None:
         """The column of that name; its exact spelling decides only between several that resemble it."""
@@ -61,9 +62,10 @@ class RowStream:
     header: list[str]
     rows: Iterator[Row]
     passed_over: tuple[Table, ...] = ()
+    parts: tuple[Table, ...] = ()
 
     def table(self) -> Table:
-        return Table(self.name, self.header, list(self.rows), self.passed_over)
+        return Table(self.name, self.header, list(self.rows), self.passed_over, self.parts)
 
 
 def name_key(name: str) -> str:

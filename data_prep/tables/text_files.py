@@ -2,7 +2,6 @@
 
 import csv
 import io
-import logging
 import re
 import sys
 from collections.abc import Iterator, Sequence
@@ -13,7 +12,6 @@ from data_prep.errors import DataError
 from data_prep.files import CsvRow, Member, aligned_lines, archive_members, csv_rows
 from data_prep.tables.table import (
     HEADER_WITHIN_ROWS,
-    MAX_BYTES,
     MAX_CELL_CHARACTERS,
     Row,
     RowStream,
@@ -22,8 +20,6 @@ from data_prep.tables.table import (
     header_rank,
     stream_below_header,
 )
-
-log = logging.getLogger(__name__)
 
 COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
 
@@ -44,17 +40,31 @@ def format_of(path: Path) -> str:
     return uncompressed(path).suffix.lower()
 
 
-def text_lines(path: Path) -> Iterator[str]:
-    """Each line with the line end that it has in the file."""
+def check_unpacked_size(path: Path) -> None:
+    """Unpacking is far quicker than parsing, so a file that is too large is refused before any row."""
+    if uncompressed(path) == path:
+        return
+    size = 0
+    with _content(path).open() as stream:
+        while block := stream.read(1 << 20):
+            size += len(block)
+            check_size(path, size, "unpacks to")
+
+
+def _content(path: Path) -> Member:
     members = archive_members(path) if path.suffix.lower() == ".zip" else [Member(path)]
     if len(members) != 1:
         raise DataError(f"{path} must hold a single file; unpack it and name the table")
-    count = size = 0
+    return members[0]
+
+
+def text_lines(path: Path) -> Iterator[str]:
+    """Each line with the line end that it has in the file."""
+    count = 0
     try:
-        with members[0].open() as stream, io.TextIOWrapper(stream, "utf-8-sig", newline="") as file:
-            while line := file.readline(MAX_BYTES + 1):
-                count, size = count + 1, size + len(line)
-                check_size(path, size, "unpacks to")
+        with _content(path).open() as stream, io.TextIOWrapper(stream, "utf-8-sig", newline="") as file:
+            for line in file:
+                count += 1
                 yield line
     except UnicodeDecodeError as error:
         count += len(error.object[: error.start + 1].splitlines())
@@ -116,7 +126,8 @@ def _plain_rows(path: Path, top: int) -> Iterator[Row]:
 
 
 def _quoted_rows(path: Path, top: int, delimiter: str, width: int) -> Iterator[Row]:
-    suspect = None
+    suspect, is_spaced = None, False
+    knows_quoting = False  # whoever quotes titles and line breaks, or doubles a quote, leaves no stray ones
     for start, lines, cells, fault in _parsed(path, top, delimiter, strict=True):
         place = f"{path}, line {top + start}"
         if fault:
@@ -126,11 +137,20 @@ def _quoted_rows(path: Path, top: int, delimiter: str, width: int) -> Iterator[R
                 f"{place}: {len(cells)} cells under a header of {width}; "
                 f"put text that holds {delimiter!r} in double quotes"
             )
-        if len(lines) > 1 and width > 1 and _look_like_rows(lines, delimiter, width):
-            suspect = suspect or place
+        if start == 1:
+            knows_quoting, is_spaced = lines[0].startswith('"'), delimiter + " " in lines[0]
+        elif len(lines) > 1 and _holds_rows(lines, cells, delimiter, width, is_spaced=is_spaced):
+            suspect = suspect or f"{path}, lines {top + start} to {top + start + len(lines) - 1}"
+        elif len(lines) > 1:
+            knows_quoting = True
+        knows_quoting = knows_quoting or ('""' in "".join(lines) and '"' in "".join(cells))
         yield Row(place, dict(enumerate(cells[:width])))
-    if suspect:
-        log.warning("%s: the lines of a quoted cell look like rows; check that its quote is meant", suspect)
+    if suspect and not knows_quoting:
+        raise DataError(
+            f"{suspect}: two quotes make one cell of lines that look like rows. If they are rows, put each "
+            'cell that has a quote in quotes and double its own, as in "2"" pipe". If they are one cell, '
+            "put the header's first name in quotes"
+        )
 
 
 def _cause(fault: csv.Error) -> str:
@@ -139,11 +159,16 @@ def _cause(fault: csv.Error) -> str:
     return f'a quote is not closed, or one inside a quoted cell is not doubled as "" ({fault})'
 
 
-def _look_like_rows(lines: list[str], delimiter: str, width: int) -> bool:
-    """Two stray quotes make one valid cell of the rows between them. Prose has a space after its commas."""
-    first, *others = (line for line in lines if line.strip())
-    counts = {line.count(delimiter) for line in others}
-    return counts == {width - 1} == {first.count(delimiter) - first.count(delimiter + " ")}
+def _holds_rows(lines: list[str], cells: list[str], delimiter: str, width: int, *, is_spaced: bool) -> bool:
+    """Two stray quotes make one valid cell of the rows between them.
+
+    Unlike the commas of prose, those between cells have no space after them, unless the header `is_spaced`.
+    """
+    are_rows = [line.count(delimiter) == width - 1 for line in lines if line.strip()]
+    if not (are_rows[0] and are_rows[-1] and sum(are_rows) > len(are_rows) / 2):
+        return False
+    between_cells = re.compile(re.escape(delimiter) + " " * is_spaced + r"(?!\d{3}\b)\S")  # not as in 1,700
+    return any(between_cells.search(cell) for cell in cells if "\n" in cell or "\r" in cell)
 
 
 def reference_files(path: Path) -> tuple[Path, ...]:

@@ -10,11 +10,11 @@ from types import SimpleNamespace
 import openpyxl
 import pytest
 
-from al4nlg import Session
+from al4nlg import DataError, Session
 from al4nlg.labeling.model import SessionModel
 from data_prep.tables.cells import CUT_MARK
 from repro.models.learner import Output
-from tests.support.table_files import load, save
+from tests.support.table_files import fill, load, save
 
 
 @pytest.fixture(autouse=True)
@@ -97,3 +97,55 @@ def test_a_full_disk_leaves_the_old_workbook(monkeypatch):
     with pytest.raises(OSError, match=r"No space left on device: 'out\.xlsx'"):
         predicted("new.csv", "out.xlsx")
     assert Path("out.xlsx").read_bytes() == before
+
+
+@pytest.fixture
+def labels():
+    """A folder with one label, and a way to put other files there."""
+
+    def add(name, content="x"):
+        path = Path("labels", name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+
+    add("1.csv", "input,target\na,x\n")
+    return add
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        *((name, "x") for name in ("2.ods", "2.XLS", "2.xlsm", "2.numbers", "2.docx", "2.tgt", "more")),
+        ("2.xml", "<Workbook/>"),
+        ("2.txt", "Ticket\tTitle\nb\ty\n".encode("utf-16")),
+        ("2.txt", "input,target\r\nb,y\r\n"),
+        ("march/2.csv", "input,target\nb,y\n"),
+    ],
+)
+def test_a_file_that_may_hold_labels_is_never_passed_over(labels, name, content):
+    labels(name, content)
+    with pytest.raises(DataError, match=f"labels/{name} may hold labels"):
+        Session(prompt="{input}", labeled="labels")
+
+
+def test_what_else_lies_among_the_labels_is_no_false_alarm(labels, caplog):
+    Session(["b"], prompt="{input}").select(1, output="labels/tasks.json")
+    Path("labels/tasks.json").unlink()
+    for name in ("README", "Read me.md", "guidelines.docx", "~$1.xlsx", ".~lock.1.csv#", "Thumbs.db"):
+        labels(name)
+    for name in ("curve.png", "model/config.json", "model/pytorch_model.bin", "evaluation/curve.png"):
+        labels(name)
+    for name in ("curve.csv", "evaluation/curve.csv"):
+        labels(name, "labeled,score,low,high,copy,metric\n0,1,1,1,1,chrf\n")
+    labels("notes.txt", "Keep each target short, and plain.\n")
+    assert Path("labels/tasks.xml").exists()
+    assert [row.references for row in Session(prompt="{input}", labeled="labels").labeled] == [("x",)]
+    assert not caplog.text
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+def test_a_label_typed_into_a_sheet_is_one_text(suffix):
+    pool, typed = [{"input": text, "Q&A": "no"} for text in "ab"], ['["eggs", "milk"]', "[]"]
+    Session(pool, prompt="{input} {Q&A}").select(2, output=(sheet := Path(f"1.{suffix}")))
+    labeled = Session(pool, prompt="{input} {Q&A}", labeled=fill(sheet, typed)).labeled
+    assert {(row.references, row.extras) for row in labeled} == {((t,), (("Q&A", "no"),)) for t in typed}

@@ -8,6 +8,7 @@ from data_prep.errors import DataError
 from data_prep.examples import Example, write_examples
 from data_prep.tables import table
 from data_prep.tables.locations import HubTable
+from data_prep.tasks import make_task
 from tests.support.table_files import QUESTIONS, examples_in, save
 
 ROWS = [["id", "input", "target"], ["007", 'Zoë said "no",\nthen; left', "NA"], ["1e5", "1/2", "null"]]
@@ -94,13 +95,47 @@ def test_a_missing_file(tmp_path):
         examples_in(tmp_path / "t.csv")
 
 
-def test_stray_quotes_swallow_no_rows_silently(typed, caplog):
+def test_a_tsv_file_needs_no_quoting(typed):
     content = 'input\ttarget\n"a\tx\nb\ty\nc 5"\tz\n'
     assert [e.input for e in examples_in(typed("t.tsv", content))] == ['"a', "b", 'c 5"']
-    examples_in(typed("t.csv", 'input,target\n"Well, a\nor, b\nor c",x\n"1,700\nor, c",y\n'))
-    assert not caplog.text
-    examples_in(typed("t.csv", 'input,target\n"Well, a,x\nc 5",z\n'))
-    assert "line 2: the lines of a quoted cell look like rows" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'input,target\n"gate stuck,Gate\ntap drips,Leak\nthe pipe is 2",Pipe\nlamp dead,Light\n',
+        'input;target\r"Well, a;x\rb\rc 5";z\r"d; e";y\r',
+        'input, target\n"a, x\nb, y\nc 5", z\n',
+        'id,input,target\n1,a,"x\n2,b,y\n3,c,5"\n',
+    ],
+)
+def test_stray_quotes_swallow_no_rows(typed, content):
+    with pytest.raises(DataError, match=r"t\.csv, lines 2 to 4: two quotes make one cell"):
+        examples_in(typed("t.csv", content))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'input,target\n"Dear Sir,\nthe gate is stuck",Gate\n',
+        'input,target\ngate,"Dear Sir\nThanks, Bob"\n',
+        'input,target\n"1,700\nor so",x\n',
+        'input,target\n"f(a,b)\nend",x\n"f(a,b)\nend","say ""a"""\n',
+        '"input",target\n"f(a,b)\nend",x\n',
+    ],
+)
+def test_a_cell_of_several_lines_is_no_false_alarm(typed, content):
+    [example] = examples_in(typed("t.csv", content))
+    assert "\n" in example.input + example.references[0]
+
+
+def test_a_row_needs_only_one_of_the_prompts_columns(tmp_path):
+    rows = [["Name a fruit.", "", "Fig"], ["Name a tree.", "", "Oak"], ["Plural?", "goose", "geese"]]
+    header, task = ["instruction", "input", "output"], make_task(prompt="{instruction} {input}")
+    examples = examples_in(save(tmp_path / "t.jsonl", [header, *rows]), task, target="output")
+    assert [task.prompt(example).text for example in examples] == [f"{a} {b}" for a, b, _ in rows]
+    with pytest.raises(DataError, match="line 4: 'input' is empty"):
+        examples_in(save(tmp_path / "t.jsonl", [header, *rows, ["", "", "x"]]), task, target="output")
 
 
 def test_line_breaks_in_cells(typed):

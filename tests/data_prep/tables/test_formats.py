@@ -15,7 +15,7 @@ from data_prep.tables import table
 from data_prep.tables.locations import ParallelFiles
 from data_prep.tables.reading import read_table, stream_table
 from data_prep.tasks import make_task
-from tests.support.table_files import QUESTIONS, examples_in, save
+from tests.support.table_files import QUESTIONS, SUMMARY, examples_in, save
 from tests.support.upstream import lines, zipped
 
 TICKETS = {
@@ -39,8 +39,11 @@ AS_SAVED = {
 as_saved = pytest.mark.parametrize("saved", AS_SAVED.values(), ids=AS_SAVED)
 
 
-def read(source):
-    return {example.input: example.references for example in examples_in(source)}
+EARLIER = make_task("summarization", table_version=2)
+
+
+def read(source, task=SUMMARY, **columns):
+    return {example.input: example.references for example in examples_in(source, task, **columns)}
 
 
 def turns(*pairs, role="role", content="content"):
@@ -90,10 +93,13 @@ def test_a_compressed_file_that_cannot_be_read(write, name, content, message):
         read(write(name, content))
 
 
-def test_the_limit_holds_for_what_a_file_unpacks_to(write, monkeypatch):
+def test_a_file_that_unpacks_past_the_limit_is_refused_before_it_is_parsed(write, monkeypatch):
     monkeypatch.setattr(table, "MAX_BYTES", 10_000)
     with pytest.raises(DataError, match="unpacks to over the limit"):
-        read(write("t.csv.gz", gzip.compress(b"a" * 20_000)))
+        read(write("t.csv.gz", gzip.compress(b"input,target\ntoo,many,cells\n" + b"a,b\n" * 5_000)))
+    write("p.tgt.gz", gzip.compress(b"a\n" * 6_000))
+    with pytest.raises(DataError, match=r"p\.tgt\.gz unpacks to over the limit"):
+        read(write("p.src", "a\n"))
 
 
 @pytest.mark.parametrize("suffix", ["jsonl", "parquet", "csv"])
@@ -118,8 +124,27 @@ def test_a_list_of_sentences_is_one_input(tmp_path, suffix):
 )
 def test_a_list_that_was_saved_into_a_cell(tmp_path, cell, references):
     rows = [["input", "target"], ["x", cell]]
-    assert read(save(tmp_path / "t.csv", rows)) == read(save(tmp_path / "t.xlsx", rows)) == {"x": references}
+    for path in (save(tmp_path / "t.csv", rows), save(tmp_path / "t.xlsx", rows)):
+        columns = {} if references == (cell,) else {"references": "target"}
+        assert read(path, **columns) == read(path, EARLIER) == {"x": references}
+        assert read(path, **{"target:text": "target"}) == {"x": (cell,)}
     assert read(save(tmp_path / "t.jsonl", rows)) == {"x": (cell,)}  # JSON has lists of its own
+
+
+@pytest.mark.parametrize("cell", ['["eggs", "milk"]', "[]", '{"shop": "hardware", "text": ["nails"]}'])
+def test_json_in_a_cell_is_never_taken_apart_unasked(tmp_path, cell):
+    with pytest.raises(DataError, match=r"line 2: 'target' holds .*target:text=target.*references=target"):
+        read(save(tmp_path / "t.csv", [["input", "target"], ["x", cell]]))
+    assert read(save(tmp_path / "t.csv", [["input", "References"], ["x", '["a", "b"]']])) == {"x": ("a", "b")}
+    sheet = save(tmp_path / "t.csv", [["input", "selection_score", "target"], [cell, "", cell]])
+    assert read(sheet) == {cell: (cell,)}
+
+
+def test_an_object_is_no_label_just_because_it_has_a_text(tmp_path):
+    path = save(tmp_path / "t.jsonl", [["input", "target"], ["x", {"shop": "a", "text": ["b"]}]])
+    with pytest.raises(DataError, match="where text is needed; store it as a string"):
+        read(path)
+    assert read(path, target="target.text") == {"x": ("b",)}
 
 
 def test_squad_answers_need_no_dotted_name(tmp_path):
@@ -140,10 +165,7 @@ def test_squad_answers_need_no_dotted_name(tmp_path):
     ],
 )
 def test_chat_turns(write, saved, key, user, assistant, keys):
-    chats = (
-        {key: turns(*[("system", "Give a title.")] * (n % 2), (user, text), (assistant, title), **keys)}
-        for n, (text, title) in enumerate(TICKETS.items())
-    )
+    chats = ({key: turns((user, text), (assistant, title), **keys)} for text, title in TICKETS.items())
     assert read(write("chat.jsonl", saved(lines(map(json.dumps, chats))))) == ONE
 
 
@@ -154,6 +176,21 @@ def test_a_longer_chat_keeps_its_earlier_turns(write, name):
     task = make_task("chat", prompt="{system}\n{input}")
     [example] = examples_in(write(name, json.dumps({"messages": chat})), task)
     assert (task.prompt(example).text, example.references) == ("s\nuser: a\nassistant: b\nuser: c", ("d",))
+
+
+def test_system_turns_are_part_of_the_input_unless_the_prompt_shows_them(write):
+    chats = [
+        {"messages": turns(("system", "In German."), ("user", "gate"), ("assistant", "Tor"))},
+        {"messages": turns(("user", "gate"), ("assistant", "portail")), "system": "In French."},
+    ]
+    path = write("t.jsonl", lines(map(json.dumps, chats)))
+    assert read(path) == {
+        "system: In German.\nuser: gate": ("Tor",),
+        "system: In French.\nuser: gate": ("portail",),
+    }
+    shown = examples_in(path, make_task(prompt="{System} {input}"))
+    assert [example.content for example in shown] == [("gate", "", "In German."), ("gate", "", "In French.")]
+    assert list(read(path, EARLIER)) == ["gate"]
 
 
 def test_a_chat_in_two_columns_or_beside_a_target(write):
@@ -221,8 +258,10 @@ def test_several_files_make_one_pool(tmp_path):
 
 def test_a_small_file_with_other_columns_is_not_lost_among_many_rows(tmp_path):
     large = save(tmp_path / "a.csv", [ROWS[0], *([f"text {n}", "x"] for n in range(50))])
-    with pytest.raises(DataError, match=r"b\.csv, line 2: 'input' is empty\. 1 of 1 rows"):
+    with pytest.raises(DataError, match=r"b\.csv: no column 'input'"):
         read([large, save(tmp_path / "b.csv", [["text", "target"], ["a", "x"]])])
+    with pytest.raises(DataError, match=r"b\.csv, line 2: 'target' is empty\. 1 of 1 rows"):
+        read([large, save(tmp_path / "b.csv", [["input", "label"], ["a", "x"]])])
 
 
 def test_files_that_each_number_their_rows_from_one(tmp_path):
