@@ -37,6 +37,22 @@ class SheetValue:
     def __str__(self) -> str:
         return self.shown
 
+    def as_of(self, version: int) -> object:
+        """Before version 3 of the rules for tables, only formats such as 000, 0.00 and 0% were followed."""
+        if version >= 3 or re.fullmatch(r"General|0+(\.0+)?%?", self.number_format):
+            return self
+        return float(f"{self.value:.15g}") if isinstance(self.value, float) else self.value
+
+
+class ChatInput(str):
+    """A conversation's turns as one text."""
+
+    without_system: str
+
+    def as_of(self, version: int) -> object:
+        """Before version 3 of the rules for tables, system turns were left out."""
+        return self if version >= 3 else self.without_system
+
 
 def as_text(value: object) -> str:
     """What a person would expect to read in the cell."""

@@ -13,7 +13,7 @@ from data_prep.corpora.rows import Tally
 from data_prep.errors import DataError
 from data_prep.examples import Example
 from data_prep.hashing import short_hash
-from data_prep.tables.cells import CUT_MARK, SheetValue, as_text, tidy, written_list
+from data_prep.tables.cells import CUT_MARK, ChatInput, SheetValue, as_text, tidy, written_list
 from data_prep.tables.checks import refuse_columns_as_text, refuse_incomplete_files, refuse_second_worksheet
 from data_prep.tables.locations import TableSource
 from data_prep.tables.reading import read_table
@@ -62,8 +62,7 @@ def renames(task: Task, columns: Columns) -> Names:
 
 def names_sought(task: Task, names: Names) -> list[str]:
     renamed = (name for theirs in names.values() for name in theirs)
-    system = ["system"] * (task.table_version < 3)  # a system turn that is sought stays out of the input
-    return ["id", *task.fields, *task.extra_fields, *TARGETS, SCORE, *renamed, *system]
+    return ["id", *task.fields, *task.extra_fields, *TARGETS, SCORE, *renamed]
 
 
 def row_id(text: str, answer: str | None, extras: Sequence[tuple[str, str]] = ()) -> str:
@@ -134,6 +133,8 @@ class ColumnLayout:
 
     def _items(self, row: Row, column: int) -> list[object]:
         value = row.cells.get(column)
+        if isinstance(value, SheetValue | ChatInput):
+            value = value.as_of(self.version)
         if isinstance(value, dict) and "text" in value:
             is_answers = all(key == "text" or key.startswith("answer") for key in value)  # as in SQuAD
             if is_answers or column not in self.targets or self._has_lists(column) or self.version < 3:

@@ -10,7 +10,7 @@ from typing import Any
 
 from data_prep.errors import DataError
 from data_prep.files import Member
-from data_prep.tables.cells import as_text
+from data_prep.tables.cells import ChatInput, as_text
 from data_prep.tables.locations import HubTable
 from data_prep.tables.table import Row, RowStream, check_size, header_fit, name_key
 from data_prep.tables.text_files import format_of, text_lines
@@ -211,11 +211,15 @@ def chat_cells(record: Mapping[str, Any], *, system_apart: bool) -> dict[str, st
     instruction = cells["system"] or as_text(record.get("system"))  # some formats keep it beside the turns
     turns = [(role, text) for role, text in turns if role != "system"]
     cells["target"] = turns.pop()[1] if turns and turns[-1][0] == "assistant" else ""
-    if turns and instruction.strip() and not system_apart:
-        turns.insert(0, ("system", instruction))
-    cells["input"] = turns[0][1] if len(turns) == 1 else "\n".join(f"{role}: {text}" for role, text in turns)
+    system = [("system", instruction)] if turns and instruction.strip() and not system_apart else []
+    cells["input"] = text = ChatInput(_transcript(system + turns))
+    text.without_system = _transcript(turns)
     own = {"target" if key == "references" else key for key in map(name_key, record)}
     return {name: cells[name] for name in ("input", "target", "system") if name not in own}
+
+
+def _transcript(turns: Sequence[tuple[str, str]]) -> str:
+    return turns[0][1] if len(turns) == 1 else "\n".join(f"{role}: {text}" for role, text in turns)
 
 
 def _turn(item: object) -> tuple[str, str] | None:

@@ -163,7 +163,9 @@ def _value(typed: Any, result: Any, no_result: Sequence[object]) -> object:
         )
         return SheetValue(formula, formula, "@", fault)
     if typed.data_type == "f" and result.data_type == "e":
-        return SheetValue(value, value, "@", f"is the formula error {value}; format it as text and retype it")
+        return SheetValue(
+            value, value, "General", f"is the formula error {value}; format it as text and retype it"
+        )
     if value is None or isinstance(value, str):
         return value and unspell(value)
     if isinstance(value, bool):

@@ -97,6 +97,13 @@ def test_a_format_that_is_not_followed_is_refused_only_where_it_matters(workbook
         labels(workbook([HEADER, ["a", value]], formats={"B2": number_format}))
 
 
+def test_earlier_rules_read_values_as_they_did(workbook):
+    rows = [HEADER, ["a", 7], ["b", 1200.5], ["c", date(2024, 3, 1)], ["d", "=A2"], ["e", True]]
+    path = workbook(rows, formats={"B2": "000", "B3": '"$"#,##0.00', "B4": "dd/mm/yyyy"})
+    read = labels(path, make_task("summarization", table_version=2))
+    assert [label for _, label in read] == ["007", "1200.5", "2024-03-01", "=A2", "TRUE"]
+
+
 def test_an_east_asian_date_is_not_read_as_a_count_of_days(workbook):
     path = workbook([HEADER, ["a", 45717]], formats={"B2": "0.00"})
     with pytest.raises(DataError, match="'target' has the number format"):
