@@ -18,8 +18,10 @@ HASH, HASH_BYTES = "<u8", 8  # NumPy's name for a hash, and its size
 _SHORTEST_CLAUSE = 12  # shorter ones, such as "Kind regards", are no evidence
 _SHINGLE = 2 * HASH_BYTES  # about three words
 _SHORTEST_EDITED = 64  # in a shorter text, one other word makes another statement
+_LONGEST_FORM = 1000  # a longer text with another date or name is a version of the same document
 
 _REPLY_TAGS = regex.compile(r"\A(?:\W*(?:re|fwd?|aw|wg|sv|vb|tr|rv|antw|回复|答复|转发) ?:)+")
+_NAMES_AND_NUMBERS = regex.compile(r"(?:(?:\p{Lu}\p{Ll}+|\d+)\W*)+")
 _QUOTE_MARKS = regex.compile(r"\n[> ]*>")
 _BETWEEN_DIGITS = regex.compile(r"(\d)[ ,.:]+(?=\d)")
 # Ruling out the commonest characters first makes the next two patterns nearly three times as fast.
@@ -38,16 +40,20 @@ class Fingerprint(NamedTuple):
     clauses: bytes  # those that are long enough to be evidence
     short_clauses: bytes
     shingles: bytes  # in ascending order
+    form: bytes  # the same for texts of middling length that differ only in names and numbers
 
     @classmethod
     def of(cls, text: str) -> "Fingerprint":
         clauses = _clauses(text) or [text.encode()]
         letters, distinct = b"".join(clauses), sorted(set(clauses))
+        has_shingles = len(letters) >= _SHORTEST_EDITED
+        is_form = has_shingles and len(letters) <= _LONGEST_FORM
         return cls(
             _hash(letters),
             b"".join([_hash(clause) for clause in distinct if len(clause) >= _SHORTEST_CLAUSE]),
             b"".join([_hash(clause) for clause in distinct if len(clause) < _SHORTEST_CLAUSE]),
-            _sketch(letters) if len(letters) >= _SHORTEST_EDITED else b"",
+            _sketch(letters) if has_shingles else b"",
+            _hash(_NAMES_AND_NUMBERS.sub("#", text).encode()) if is_form else b"",
         )
 
 
@@ -71,11 +77,12 @@ def _sketch(letters: bytes) -> bytes:
 
     padding = bytes(_SHINGLE - 1)
     padded = padding + letters + padding
-    halves = np.ndarray(len(padded) - HASH_BYTES + 1, HASH, padded, strides=(1,))  # one at each byte
-    hashes = np.zeros(len(halves) - HASH_BYTES, HASH)
+    starts = len(padded) - HASH_BYTES + 1  # half a shingle begins at each byte
+    halves: np.typing.NDArray[np.uint64] = np.ndarray(starts, HASH, padded, strides=(1,))
+    hashes = np.zeros(starts - HASH_BYTES, HASH)
     for half in (halves[:-HASH_BYTES], halves[HASH_BYTES:]):
         hashes ^= half
         hashes *= np.uint64(0x9E3779B97F4A7C15)  # 2**64 divided by the golden ratio
         hashes ^= hashes >> np.uint64(32)
     hashes.sort()
-    return hashes[np.append(True, hashes[1:] != hashes[:-1])][:SKETCH].tobytes()
+    return bytes(hashes[np.append(True, hashes[1:] != hashes[:-1])][:SKETCH].data)

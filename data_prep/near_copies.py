@@ -31,7 +31,9 @@ def near_copies(texts: Sequence[Fingerprint], count: int) -> Iterator[tuple[int,
     for ones, others, shared in _sharing(_rare([text.shingles for text in texts]), count):
         likely = shared >= _LEAST_PART * SKETCH
         for one, other, kept in np.stack([ones, others, shared], axis=1)[likely].tolist():
-            if kept >= _SHARED_PER_EDITED * _edited(texts[one], texts[other]):
+            ours, theirs = texts[one], texts[other]
+            is_one_form = ours.form and ours.form == theirs.form  # however few texts have it
+            if not is_one_form and kept >= _SHARED_PER_EDITED * _edited(ours, theirs):
                 yield one, other
 
 

@@ -57,15 +57,15 @@ class Overlap:
         """
         rows = list(rows)
         texts = self._texts(rows)
-        restated = {(first.wording, other.wording) for first, *others in texts for other in others}
-        links = sorted(restated | _near_wordings(chain(*texts), ()))
-        names = _group_names({first.wording for first, *_ in texts}, links)
+        links = _near_wordings(chain(*texts), ())
+        links.update((own[0].wording, restated.wording) for own in texts for restated in own[1:])
+        names = _group_names({own[0].wording for own in texts}, sorted(links))
         groups: dict[str, list[AnyRow]] = {}
-        for row, (first, *_) in zip(rows, texts, strict=True):
-            groups.setdefault(names[first.wording].hex(), []).append(row)
+        for row, own in zip(rows, texts, strict=True):
+            groups.setdefault(names[own[0].wording].hex(), []).append(row)
         return groups
 
-    def _texts(self, rows: Sequence[AnyRow]) -> list[tuple[Fingerprint, ...]]:
+    def _texts(self, rows: Sequence[Example | CorpusRow]) -> list[tuple[Fingerprint, ...]]:
         """For each row its own text, and then any that restate it."""
         examples, field = [*map(_example, rows)], self._task.fields[0]
         if _names_its_text(self._task):

@@ -58,6 +58,7 @@ COPIES = {
     "one other word": (prose(0, 40), edited(prose(0, 40), 17)),
     "a long text with many edits": (prose(0, 5000), prose(0, 5000).replace("ab", "ba")),
     "another beginning": (f"{prose(1, 5)} {prose(0, 200)}", f"{prose(2, 5)} {prose(0, 200)}"),
+    "a document with another date": (f"May 3. {prose(0, 300)}", f"June 4. {prose(0, 300)}"),
     "cut off": (prose(0, 200), prose(0, 200)[:700]),
     "no spaces": tuple(
         text.replace(" ", "").replace(".", "")
@@ -72,6 +73,10 @@ DIFFERENT = {
     "signs alone": ("?", "!", "🙂", "🙁"),
     "one other word": (TICKET, TICKET.replace("gate", "tap"), TICKET.replace("broken", "not broken")),
     "one other clause": ("Please buy batteries, 3 boxes.", "Please buy batteries, 4 boxes."),
+    "two letters of one form": tuple(
+        f"Dear {name}, {prose(0, 50)} on {day} {prose(1, 50)}"
+        for name, day in (("Ana", "Monday, 3 May"), ("Tom Berg", "14 June"))
+    ),
     "a longer request": ("set an alarm for me", "set an alarm for me at six"),
     "a greeting alone": ("Hello", f"Hello, {TICKET}"),
     "a quotation": (TICKET, f"{prose(0, 100)} {TICKET}"),
