@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ from paper_figures.stats.outcomes import tabulate, verdict_cells
 from repro.errors import ResultsError
 from repro.models.checkpoints import LOCAL
 from repro.settings import Binds, keys_marked
-from repro.store.identity import METRIC_CODE, SPLITTING, Fact, facts
+from repro.store.identity import METRIC_CODE, SPLITTING, Fact, changed_facts, facts
 from repro.store.provenance import RecordedStudy
 from repro.store.records import TEST_DATA
 
@@ -57,8 +58,8 @@ class Studies:
         return {label: _facts_to_show(each.study) for label, each in self.results.items() if each.study}
 
     def _differs(self, fact: Fact, labels: Iterable[str] | None = None) -> bool:
-        values = [own[fact] for own in map(self._facts.__getitem__, labels or self._facts) if fact in own]
-        return any(value != values[0] for value in values)
+        pairs = combinations(map(self._facts.__getitem__, labels or self._facts), 2)
+        return any(fact in changed_facts(*pair) for pair in pairs)
 
     def _unlike_scores(self) -> Iterator[str]:
         titles = {d.name: d.title for each in self.results.values() if each.study for d in each.datasets}
@@ -68,7 +69,8 @@ class Studies:
             metrics = {label: own.get(Fact("metric", name)) for label, own in self._facts.items()}
             for metric in sorted(set(filter(None, metrics.values())) - {"chrf"}):  # which splits no words
                 labels = [label for label in metrics if metrics[label] == metric]
-                if any(self._differs(Fact(key, name), labels) for key in (METRIC_CODE, SPLITTING)):
+                code = Fact(METRIC_CODE, name)
+                if any(self._differs(fact, labels) for fact in (code, code.in_full, Fact(SPLITTING, name))):
                     yield (
                         f"On {title}, the studies compute {metric_title(metric)} with different code or "
                         "word splitting, so their scores do not compare."

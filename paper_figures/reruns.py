@@ -4,9 +4,8 @@ Dropout masks and near-ties differ between machines, so a true rerun is at worst
 repetition. The tolerance is the prediction interval for such a repetition.
 """
 
-import logging
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,11 +14,10 @@ from scipy import stats
 
 from paper_figures.results import Dataset, Results
 from repro.errors import StudyError
-from repro.store.identity import differences
+from repro.store.identity import differences, with_strategy_code
 from repro.store.layout import Layout
-from repro.store.provenance import read_study
-
-log = logging.getLogger(__name__)
+from repro.store.local_paths import without_paths
+from repro.strategies import BUILT_IN
 
 FALSE_ALARMS = 0.01  # the share of true reruns that may fail, over all of their comparisons
 ROUNDING = 1e-5  # of the tables' six decimals
@@ -62,21 +60,17 @@ class Comparison:
         return self.is_equal or self.detects_training
 
 
-def require_same_experiment(rerun: Path, record: Path, datasets: Collection[str]) -> None:
-    then, now = read_study(Layout(record)), read_study(Layout(rerun))
+def require_same_experiment(rerun: Results, record: Results) -> None:
+    datasets, labels = (set(rerun.scores[key]) & set(record.scores[key]) for key in ("dataset", "strategy"))
+    then, now = (without_paths(with_strategy_code(Layout(each.out))) for each in (record, rerun))
     if found := differences(then, now, datasets):
-        pythons = {each.libraries.get("python", "").rpartition(".")[0] for each in (then, now)}
-        if len(pythons) > 1 and any("code" in difference for difference in found):
-            found.append(
-                "the hash of the same code can differ between versions of Python, so use the record's"
-            )
-        raise StudyError(f"{rerun} is not the same experiment as {record}: {'; '.join(found)}")
-    for folder, study, other in ((record, then, now), (rerun, now, then)):
-        for label in other.strategy_code:
-            if label in study.settings.strategies and label not in study.strategy_code:
-                log.warning(
-                    "%s holds no hash of the code of %s. `al4nlg run` adds it where the records are at hand.",
-                    *(Layout(folder).study, label),
+        raise StudyError(f"{rerun.out} is not the same experiment as {record.out}: {'; '.join(found)}")
+    for out, study in ((record.out, then), (rerun.out, now)):
+        for label in sorted(labels.intersection(study.settings.strategies) - study.strategy_code.keys()):
+            if study.settings.variant(label).name not in BUILT_IN:
+                raise StudyError(
+                    f"{out} holds no hash of the code of {label}, so there is no telling whether this is the "
+                    "same experiment. Name the folder that has its records, or export that folder again."
                 )
 
 

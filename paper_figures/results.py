@@ -17,6 +17,7 @@ from repro.models.checkpoints import LOCAL
 from repro.settings import StudySettings
 from repro.store import tidy
 from repro.store.layout import Layout
+from repro.store.local_paths import PublicNames, without_paths
 from repro.store.provenance import RecordedStudy, read_study
 from repro.store.tidy import BASELINES, BATCHES, JOB, ROUNDS, SCORES, TidyTable
 from repro.strategies import ORACLE, PAPER_STRATEGIES
@@ -55,6 +56,7 @@ class Results:
     datasets: tuple[Dataset, ...]
     strategies: tuple[str, ...]
     repetitions: int
+    public: PublicNames  # what these results call the study's local paths, since figures are passed on
 
     @property
     def compared(self) -> list[str]:
@@ -125,16 +127,19 @@ class Results:
 
     @cached_property
     def batches(self) -> pd.DataFrame:
-        return _frame(BATCHES, self.out).reset_index(drop=True)
+        return _frame(BATCHES, self.out, self.public).reset_index(drop=True)
 
     @cached_property
     def baselines(self) -> pd.DataFrame | None:
-        return _frame(BASELINES, self.out) if BASELINES.path(Layout(self.out)).exists() else None
+        return self._optional(BASELINES)
 
     @cached_property
     def round_details(self) -> pd.DataFrame | None:
         """Each round's seconds, and the parts that its score is made of."""
-        return _frame(ROUNDS, self.out) if ROUNDS.path(Layout(self.out)).exists() else None
+        return self._optional(ROUNDS)
+
+    def _optional(self, table: TidyTable) -> pd.DataFrame | None:
+        return _frame(table, self.out, self.public) if table.path(Layout(self.out)).exists() else None
 
     @cached_property
     def _by_round(self) -> dict[tuple[str, str, int], dict[int, float]]:
@@ -151,8 +156,10 @@ class Results:
 
 def read_results(out: Path) -> Results:
     layout = Layout(out)
-    study = _with_bare_names(read_study(layout)) if layout.study.exists() else None
-    scores = _frame(SCORES, out)
+    recorded = read_study(layout) if layout.study.exists() else None
+    study = _with_bare_names(without_paths(recorded)) if recorded else None
+    public = PublicNames.of(recorded.settings, recorded.datasets) if recorded else PublicNames({})
+    scores = _frame(SCORES, out, public)
     _require_one(scores, "metric", per=["dataset"], advice="keep one metric for each dataset")
     _require_one(scores, "labeled", per=["dataset", "round"], advice="only equal budgets compare")
     scores = scores.reset_index(drop=True)
@@ -161,7 +168,7 @@ def read_results(out: Path) -> Results:
     strategies = in_paper_order([*(study.settings.strategies if study else ()), *scores["strategy"]])
     seen = scores.groupby("dataset")["repetition"].nunique()
     repetitions = max([study.settings.repetitions if study else 0, *seen])
-    return Results(out, study, scores, _datasets(study, scores), strategies, repetitions)
+    return Results(out, study, scores, _datasets(study, scores), strategies, repetitions, public)
 
 
 def in_paper_order(strategies: Iterable[str]) -> tuple[str, ...]:
@@ -193,10 +200,11 @@ def _with_bare_names(study: RecordedStudy) -> RecordedStudy:
     return study
 
 
-def _frame(table: TidyTable, out: Path) -> pd.DataFrame:
+def _frame(table: TidyTable, out: Path, public: PublicNames) -> pd.DataFrame:
     """Indexed by each row's place in the file. A file with no rows gets the same types."""
     rows = table.read(Layout(out))
-    frame = pd.DataFrame(list(rows.values()) or {column: [] for column in table.columns}, index=list(rows))
+    cells = public(list(rows.values()))
+    frame = pd.DataFrame(cells or {column: [] for column in table.columns}, index=list(rows))
     types: dict[tidy.Parser, str | type] = {tidy.name: str, tidy.text: str, tidy.count: "int64"}
     return frame.astype({column: types.get(table.parser(column), "float64") for column in frame.columns})
 

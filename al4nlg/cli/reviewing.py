@@ -3,7 +3,7 @@
 import math
 import random
 from collections.abc import Sequence
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,6 +16,8 @@ from repro.run.hardware import Hardware
 from repro.store import checksums
 from repro.store.export import export as export_folder
 from repro.store.layout import Layout
+from repro.store.local_paths import PublicNames
+from repro.store.provenance import read_study
 from repro.study import Study
 
 if TYPE_CHECKING:
@@ -66,7 +68,8 @@ def spot_check(
     from repro.models.devices import resolve_device, using_threads
     from repro.run.spot_check import rerun_round
 
-    folder, jobs = against or out, set(part.of(study))
+    folder, public = against or out, PublicNames.of(study)
+    jobs = {replace(job, strategy=public(job.strategy)) for job in part.of(study)}
     record = read_results(folder)
     rows = record.scores[["dataset", "strategy", "repetition", "round"]].itertuples(index=False)
     rounds = [(Job(*run), n) for *run, n in rows if n and number in (None, n) and Job(*run) in jobs]
@@ -78,8 +81,10 @@ def spot_check(
     )
     job, number = next(clear, rounds[0])
     click.echo(f"Checking {job}, round {number}, of {folder}")
+    labels = {record.public(label): label for label in read_study(Layout(folder)).settings.strategies}
+    stored = replace(job, strategy=labels.get(job.strategy, job.strategy))
     with using_threads(Hardware(threads=threads).threads_for(1)):
-        score = rerun_round(study, Layout(out), raw, resolve_device(device), Layout(folder), job, number)
+        score = rerun_round(study, Layout(out), raw, resolve_device(device), Layout(folder), stored, number)
     comparison = compare_round(record, astuple(job), number, score)
     click.echo(_table([comparison]))
     accept_round(comparison)
@@ -118,7 +123,7 @@ def _verify_rerun(out: Path, against: Path) -> None:
     from paper_figures.results import read_results
 
     rerun, record = read_results(out), read_results(against)
-    require_same_experiment(out, against, set(rerun.scores["dataset"]) & set(record.scores["dataset"]))
+    require_same_experiment(rerun, record)
     if comparisons := compare_runs(rerun, record):
         click.echo(_table(comparisons))
     click.echo(accept_rerun(out, against, comparisons))

@@ -18,6 +18,8 @@ from filelock import FileLock
 from sentencepiece import SentencePieceProcessor
 from tqdm import tqdm
 
+from data_prep.fetch.cache import source_sha256
+from data_prep.hashing import short_hash
 from repro.errors import ModelError, SettingsError
 from repro.models.batches import length_sorted_batches, training_batches
 from repro.models.checkpoints import Checkpoint, fetch_checkpoint
@@ -31,6 +33,7 @@ log = logging.getLogger(__name__)
 _FORMAT = 1
 _RECORD = "classifier.json"
 _BATCH_TOKENS = 4096
+_WEIGHT_FILES = ("*.safetensors", "*.bin")
 _TOKENIZER_FILES = ("*token*.json", "vocab.*", "merges.txt", "*.model")
 
 _Tokenize = Callable[[str], list[int]]
@@ -118,7 +121,10 @@ def train_classifier(
 
 
 def read_classifier_record(folder: Path) -> dict[str, Any]:
-    """How a classifier was made, and its held-out accuracy from 0 to 1."""
+    """How a classifier was made, its held-out accuracy from 0 to 1, and a hash of its weights.
+
+    The folder's name says only how it was trained, which on another machine or a GPU gives other weights.
+    """
     remedy = "delete the folder to have it trained again"
     try:
         record = dict(json.loads((folder / _RECORD).read_bytes()))
@@ -126,7 +132,8 @@ def read_classifier_record(folder: Path) -> dict[str, Any]:
         raise ModelError(f"the formality classifier in {folder} is damaged ({error}): {remedy}") from error
     if record.get("format") != _FORMAT:
         raise ModelError(f"the formality classifier in {folder} does not have format {_FORMAT}: {remedy}")
-    return record
+    weights = sorted(path for pattern in _WEIGHT_FILES for path in folder.glob(pattern))
+    return record | {"weights": short_hash(*map(source_sha256, weights))}
 
 
 def _labeled(informal: Sequence[str], formal: Sequence[str]) -> tuple[list[str], list[int]]:

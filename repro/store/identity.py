@@ -17,11 +17,17 @@ from repro.metrics.words import ENGLISH
 from repro.models.checkpoints import LOCAL
 from repro.settings import Binds, StudySettings, default_of, keys_marked
 from repro.store.layout import Layout
-from repro.store.provenance import RecordedDataset, RecordedStudy
+from repro.store.local_paths import PublicNames, without_paths
+from repro.store.provenance import RecordedDataset, RecordedStudy, read_study
 from repro.store.records import DATA_FACTS, TEST_DATA, Record, read_record
 from repro.strategies import settings_of
+from repro.user_code.parts import BYTECODE
 
 METRIC_CODE, SPLITTING = "the metric's code", "the word splitting"
+STRATEGY_CODE = "the code of "
+CLASSIFIER_WEIGHTS = "the hash of the formality classifier's weights"
+IN_FULL = " with all that it uses"  # where both sides know code in full, its older and narrower hash is moot
+_LATER_FACTS = (IN_FULL, CLASSIFIER_WEIGHTS)
 
 # What a record that lacks one of these was made with. If it lacks a key of the study, that had its default.
 _UNLESS_STORED: Mapping[str, Any] = {
@@ -37,12 +43,26 @@ class Fact(NamedTuple):
     key: str
     of: str = ""  # a dataset's name or a strategy's label, unless it holds for the whole study
 
+    @property
+    def in_full(self) -> "Fact":
+        return Fact(self.key + IN_FULL, self.of)
+
+    @property
+    def is_code(self) -> bool:
+        return self.key.startswith((STRATEGY_CODE, METRIC_CODE))
+
+    @property
+    def may_differ_in_a_rerun(self) -> bool:
+        """A rerun trains its own classifier, which differs from the record's as its other models do."""
+        return self.key in (*keys_marked(Binds.ROUNDING), CLASSIFIER_WEIGHTS)
+
     def __str__(self) -> str:
+        key = self.key.removesuffix(IN_FULL)
         if not self.of:
-            return self.key
-        if self.key.startswith("the "):
-            return f"{self.key} ({self.of})"
-        return f"{self.of}'s {self.key}"
+            return key
+        if key.startswith("the "):
+            return f"{key} ({self.of})"
+        return f"{self.of}'s {key}"
 
 
 def facts(
@@ -87,10 +107,14 @@ def facts(
 def _of_dataset(dataset: RecordedDataset) -> dict[str, Any]:
     own = dataset.model_dump(include={"prompt", "metric", "max_new_tokens", "clean_up_spaces"})
     own[METRIC_CODE] = dataset.metric_code
+    if dataset.metric_code and dataset.metric_parts:
+        own[METRIC_CODE + IN_FULL] = dataset.metric_parts
     if dataset.splitting:
         own[SPLITTING] = dataset.splitting
     if dataset.metric == "g_score" and (key := dataset.formality_classifier.get("key")):
         own["the classifier made from formality_model"] = f"formality-{key}"
+        if weights := dataset.formality_classifier.get("weights"):
+            own[CLASSIFIER_WEIGHTS] = weights
     if dataset.record:
         own |= {key: dataset.record.sha256.get(file) for file, key in DATA_FACTS.items()}
     return own
@@ -100,8 +124,16 @@ def _of_strategy(study: RecordedStudy, label: str) -> dict[str, Any]:
     variant = study.settings.variant(label)
     own = {"the strategy": variant.name if variant.name != label else None, "parameters": variant.parameters}
     if label in study.strategy_code:
-        own[f"the code of {variant.name}"] = study.strategy_code[label]
+        own[STRATEGY_CODE + variant.name] = study.strategy_code[label]
+    if label in study.strategy_parts:
+        own[STRATEGY_CODE + variant.name + IN_FULL] = study.strategy_parts[label]
     return own
+
+
+def changed_facts(then: Mapping[Fact, Any], now: Mapping[Fact, Any]) -> list[Fact]:
+    """Of those that both know."""
+    known = then.keys() & now.keys()
+    return [fact for fact in now if fact in known and fact.in_full not in known and then[fact] != now[fact]]
 
 
 @dataclass(frozen=True)
@@ -126,43 +158,70 @@ class RecordFacts:
         """Refuse any record of this repetition that was made with other facts."""
         job = Job(self.dataset, self.label, repetition)
         strategy = layout.trajectory(job).parent
-        _check(layout.zero_shot(self.dataset), self.of_rounds[0], layout.records(self.dataset))
+        self._check(layout.zero_shot(self.dataset), self.of_rounds[0], layout.records(self.dataset))
         for number, expected in enumerate(self.of_rounds[1:], 1):
             path = layout.round(job, number)
-            _check(path, expected, strategy / "*" / path.name if number > 1 else strategy)
+            self._check(path, expected, strategy / "*" / path.name if number > 1 else strategy)
         if self.study.settings.analysis_batch:
             path = layout.first_batch(job)
-            _check(path, self.of_first_batch, strategy / "*" / path.name)
+            self._check(path, self.of_first_batch, strategy / "*" / path.name)
 
     def _facts(self, labels: Sequence[str], rounds: int, *, analysis: bool) -> dict[str, Any]:
         datasets = [dataset for dataset in self.study.datasets if dataset.name == self.dataset]
         found = facts(self.study, datasets, labels, rounds, analysis=analysis)
         return {fact.key: value for fact, value in found.items()}
 
+    def _check(self, path: Path, expected: Mapping[str, Any], affected: Path) -> None:
+        """`affected` names the records that the user would have to delete."""
+        record = read_record(path, Record)
+        if record is None:
+            return
+        defaults = {key: default_of(key) for key in expected if key in StudySettings.model_fields}
+        then, now = (
+            {Fact(key): value for key, value in self._public(each).items()}
+            for each in ({**defaults, **_UNLESS_STORED, **record.settings}, dict(expected))
+        )
+        # A record goes on without the facts that its release did not know. It must have every other one.
+        then |= {fact: None for fact in now if fact not in then and not fact.key.endswith(_LATER_FACTS)}
+        if not (changed := changed_facts(then, now)):
+            return
+        shown = ["{} was {} and is now {}".format(fact, *_show(then[fact], now[fact])) for fact in changed]
+        undo = "Undo the change"
+        if changed == [Fact(SPLITTING)]:  # perhaps not the user's doing, if the record did not store one
+            language = json.dumps(then[changed[0]])
+            undo = f"To keep the old splitting, give the dataset `language = {language}`. Otherwise"
+        elif changed == [Fact(CLASSIFIER_WEIGHTS)]:
+            undo = (
+                "The classifier has been trained again: copy classifiers/ from the earlier cache to this one"
+            )
+        raise SettingsError(
+            f"the records in {affected} were made with other settings: {'; '.join(shown)}. "
+            f"{undo}, choose another output folder, or delete those records."
+        )
 
-def _check(path: Path, expected: Mapping[str, Any], affected: Path) -> None:
-    """`affected` names the records that the user would have to delete."""
-    record = read_record(path, Record)
-    if record is None:
-        return
-    defaults = {key: default_of(key) for key in expected if key in StudySettings.model_fields}
-    then = {**defaults, **_UNLESS_STORED, **record.settings}
-    changed = [key for key, value in expected.items() if then.get(key) != value]
-    if not changed:
-        return
-    shown = [f"{key} was {_show(then.get(key))} and is now {_show(expected[key])}" for key in changed]
-    undo = "Undo the change"
-    if changed == [SPLITTING]:  # perhaps not the user's doing, if the record did not store one
-        undo = f"To keep the old splitting, give the dataset `language = {_show(then[SPLITTING])}`. Otherwise"
-    raise SettingsError(
-        f"the records in {affected} were made with other settings: {'; '.join(shown)}. "
-        f"{undo}, choose another output folder, or delete those records."
-    )
+    @cached_property
+    def _public(self) -> PublicNames:
+        return PublicNames.of(self.study.settings, self.study.datasets)
+
+
+def with_strategy_code(layout: Layout) -> RecordedStudy:
+    """The folder's study. An older `study.json` lacks the hashes of users' strategies, which records have."""
+    study = read_study(layout)
+    code = dict(study.strategy_code)
+    for label in set(study.settings.strategies) - code.keys():
+        key = STRATEGY_CODE + study.settings.variant(label).name
+        folders = (layout.trajectory(Job(dataset.name, label, 1)).parent for dataset in study.datasets)
+        records = (
+            read_record(path, Record) for folder in folders for path in folder.glob("*/round-01.jsonl")
+        )
+        if (record := next(filter(None, records), None)) and key in record.settings:
+            code[label] = record.settings[key]
+    return study.model_copy(update={"strategy_code": code})
 
 
 def differences(record: RecordedStudy, rerun: RecordedStudy, datasets: Collection[str]) -> list[str]:
     """What keeps `rerun` from being the recorded experiment, in the strategies and rounds that both have."""
-    studies = (record, rerun)
+    studies = (record, rerun) = (without_paths(record), without_paths(rerun))
     labels = [label for label in record.settings.strategies if label in rerun.settings.strategies]
     rounds = min(len(each.settings.schedule) for each in studies)
     analysis = all(each.settings.analysis_batch for each in studies)
@@ -170,16 +229,25 @@ def differences(record: RecordedStudy, rerun: RecordedStudy, datasets: Collectio
         facts(each, [d for d in each.datasets if d.name in datasets], labels, rounds, analysis=analysis)
         for each in studies
     )
-    found = [
-        f"{fact} is {_show(now[fact])}, and {_show(value)} in the record"
-        for fact, value in then.items()
-        if now.get(fact, value) != value and fact.key not in keys_marked(Binds.ROUNDING)
-    ]
+    changed = [fact for fact in changed_facts(then, now) if not fact.may_differ_in_a_rerun]
+    found = ["{} is {}, and {} in the record".format(fact, *_show(now[fact], then[fact])) for fact in changed]
+    pythons = {each.libraries["python"].rpartition(".")[0] for each in studies if "python" in each.libraries}
+    if len(pythons) > 1 and any(_depends_on_python(fact, then[fact]) for fact in changed):
+        found.append("this hash of the same code can differ between versions of Python, so use the record's")
     for name in datasets:
         if not all(Fact(key, name) in each for key in (TEST_DATA, SPLITTING) for each in (then, now)):
             found.append(f"{name}'s data had been deleted when tables were written: `al4nlg run` restores it")
     return found
 
 
-def _show(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)
+def _depends_on_python(fact: Fact, value: Any) -> bool:
+    return fact.is_code and (not fact.key.endswith(IN_FULL) or BYTECODE in value)
+
+
+def _show(*values: object) -> list[str]:
+    """Of two tables, only the entries that differ."""
+    first, second = values
+    if isinstance(first, dict) and isinstance(second, dict):
+        same = {key for key in first.keys() & second.keys() if first[key] == second[key]}
+        values = tuple({key: each[key] for key in each if key not in same} for each in (first, second))
+    return [json.dumps(value, ensure_ascii=False) for value in values]

@@ -13,6 +13,7 @@ from repro.metrics.words import ENGLISH
 from repro.settings import Count, StudySettings
 from repro.store.layout import Layout
 from repro.study import PAPER_TASKS
+from repro.user_code import Parts
 
 
 class RecordedSettings(StudySettings):
@@ -32,6 +33,7 @@ class RecordedDataset(BaseModel):
     task: str
     metric: str
     metric_code: str | None = None  # a hash of a user's own metric
+    metric_parts: Parts | None = None  # all that it depends on
     prompt: str
     max_new_tokens: int | None = None
     language: str | None = None
@@ -55,6 +57,7 @@ class RecordedStudy(BaseModel):
     settings: RecordedSettings
     model_revisions: dict[str, str | None] = {}
     strategy_code: dict[str, str] = {}  # a hash of each user's strategy, by its label
+    strategy_parts: dict[str, Parts] = {}  # all that each depends on
     datasets: list[RecordedDataset]
     libraries: dict[str, str] = {}
     hardware: list[str] = []

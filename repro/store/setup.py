@@ -1,6 +1,6 @@
 """A study with its device, precision and model revision filled in, in its output folder."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from itertools import product
 from pathlib import Path
 
@@ -8,8 +8,9 @@ from data_prep.examples import read_examples
 from data_prep.hashing import sha256_of
 from data_prep.prepared import TEST, read_dataset_record
 from data_prep.spec import DatasetSpec
+from repro.errors import SettingsError
 from repro.jobs import Job
-from repro.metrics import check_metric, metric_source
+from repro.metrics import METRICS, check_metric, metric_source
 from repro.metrics.words import choose_splitting, splitting_of
 from repro.models.checkpoints import Checkpoint
 from repro.models.learner import EngineName, Precision
@@ -18,6 +19,7 @@ from repro.store.layout import Layout
 from repro.store.provenance import RecordedDataset, RecordedSettings, RecordedStudy
 from repro.store.records import Notes, Store, read_notes
 from repro.study import Study
+from repro.user_code import METRIC, Parts, source_parts
 
 _OVERRIDES = {"prompt", "metric", "max_new_tokens", "max_pairs", "language", "clean_up_spaces"}
 
@@ -36,6 +38,16 @@ def check_code(study: Study) -> dict[str, str]:
     return {label: digest for label, variant in variants.items() if (digest := variant.digest(study.folder))}
 
 
+def metric_parts(metric: str, folder: Path) -> Parts | None:
+    return None if metric in METRICS else source_parts(metric, folder, METRIC)
+
+
+def _strategy_parts(study: Study, label: str) -> Parts:
+    return study.variant(label).parts(
+        study.folder, study.model_dump(include={*asdict(study.strategy_settings)})
+    )
+
+
 @dataclass(frozen=True)
 class Setup:
     """All that a worker needs."""
@@ -49,11 +61,16 @@ class Setup:
     strategy_sources: dict[str, str] = field(default_factory=dict)  # a hash of each user's strategy
     classifiers: dict[str, Path] = field(default_factory=dict)  # for each dataset that G-Score judges
     metric_sources: dict[str, str | None] = field(init=False, default_factory=dict)  # by dataset
+    _metric_parts: dict[str, Parts | None] = field(init=False, default_factory=dict)
+    _strategy_parts: dict[str, Parts] = field(init=False, default_factory=dict)
     _splittings: dict[tuple[str, str], str] = field(init=False, default_factory=dict, compare=False)
 
     def __post_init__(self) -> None:
         for spec in self.study.datasets:
             self.metric_sources[spec.name] = metric_source(spec.resolved_task.metric, self.study.folder)
+            self._metric_parts[spec.name] = metric_parts(spec.resolved_task.metric, self.study.folder)
+        for label in self.strategy_sources:
+            self._strategy_parts[label] = _strategy_parts(self.study, label)
 
     @property
     def store(self) -> Store:
@@ -83,6 +100,7 @@ class Setup:
             settings=RecordedSettings.model_validate(study.model_dump(exclude={"datasets"}) | resolved),
             model_revisions={study.model: self.checkpoint.revision},
             strategy_code=self.strategy_sources,
+            strategy_parts=self._strategy_parts,
             datasets=datasets,
         )
 
@@ -98,7 +116,18 @@ class Setup:
         return RecordFacts(self.describe(), job.dataset, job.strategy)
 
     def check_job(self, job: Job) -> None:
+        self.check_code_is_unchanged(job)
         self.facts_of(job).check(self.layout, job.repetition)
+
+    def check_code_is_unchanged(self, job: Job) -> None:
+        """Each job reads the user's files anew, but stores the hashes that the run began with."""
+        study, variant = self.study, self.study.variant(job.strategy)
+        metric = study.dataset(job.dataset).resolved_task.metric
+        if metric_parts(metric, study.folder) != self._metric_parts[job.dataset]:
+            raise SettingsError(f"the code of the metric {metric} has changed since this run began")
+        parts = None if variant.function else self._strategy_parts.get(job.strategy)
+        if parts and parts != _strategy_parts(study, job.strategy):
+            raise SettingsError(f"the code of {variant.name} has changed since this run began")
 
     def _describe_dataset(self, spec: DatasetSpec) -> RecordedDataset:
         task, record = spec.resolved_task, read_dataset_record(self.layout.data(spec.name))
@@ -113,6 +142,7 @@ class Setup:
             task=task.name,
             metric=task.metric,
             metric_code=self.metric_sources[spec.name],
+            metric_parts=self._metric_parts[spec.name],
             prompt=task.template,
             max_new_tokens=task.max_new_tokens,
             language=task.language,

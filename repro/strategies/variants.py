@@ -1,7 +1,7 @@
 """An entry of a study's `strategies` that is more than a name: it has a label, parameters or a function."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from repro.errors import SettingsError
 from repro.strategies import BUILT_IN, find_strategy
 from repro.strategies.state import Strategy
-from repro.user_code import STRATEGY, function_digest, source_digest
+from repro.user_code import STRATEGY, Parts, function_digest, function_parts, source_digest, source_parts
 
 # A name, "file.py:function" or a function; or a dict that has one of these under "name", and parameters.
 StrategyEntry = str | Callable[..., Any] | dict[str, Any]
@@ -32,6 +32,12 @@ class Variant(BaseModel):
         if self.function:
             return function_digest(self.function)
         return None if self.name in BUILT_IN else source_digest(self.name, folder, STRATEGY)
+
+    def parts(self, folder: Path, settings: Mapping[str, Any]) -> Parts:
+        """All that a user's strategy depends on, given the study keys that `state.settings` offers."""
+        if self.function:
+            return function_parts(self.function, settings)
+        return source_parts(self.name, folder, STRATEGY, settings)
 
 
 def read_entry(entry: object) -> tuple[str, Variant]:

@@ -59,6 +59,7 @@ def test_the_record_says_how_it_was_made(base, trained):
     record = read_classifier_record(trained)
     assert record.pop("revision").startswith("sha256:")
     assert record.pop("key") in trained.name
+    assert record.pop("weights") not in (trained / "classifier.json").read_text()  # so older ones have it too
     sizes = {"train_size": 128, "held_out_size": 20}
     assert record == {"format": 1, "base": base, "accuracy": 1.0, "hyperparameters": asdict(QUICK), **sizes}
 

@@ -167,15 +167,14 @@ def test_the_model_of_g_scores_classifier(changed, tmp_path, formality_model):
 def test_an_older_study_json_is_compared_on_what_it_holds(record, tmp_path):
     path = shutil.copytree(record / "results", tmp_path / "older/results") / "study.json"
     older = json.loads(path.read_text())
-    del older["strategy_code"]
+    del older["strategy_parts"]
     for key in ("warm_start", "num_beams", "variants", "margin", "anytime_valid"):
         del older["settings"][key]
-    for key in ("metric_code", "language", "splitting", "clean_up_spaces", "analysis_batch"):
+    for key in ("metric_code", "metric_parts", "language", "splitting", "clean_up_spaces", "analysis_batch"):
         del older["datasets"][0][key]
     path.write_text(json.dumps(older))
     result = al4nlg("verify", record, "--against", tmp_path / "older")
     assert result.exit_code == 0, result.output
-    assert "holds no hash of the code of mine.py:pick" in result.output
 
     path.write_text(json.dumps(older | {"settings": older["settings"] | {"num_beams": 4}}))
     assert (

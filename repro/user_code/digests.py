@@ -1,4 +1,4 @@
-"""Users' strategies and metrics: loading `file.py:function` or `module:function`, and hashing their code.
+"""The hash of a user's function and of what it uses in its own module.
 
 Records store these hashes, so their values must never change.
 """
@@ -6,12 +6,8 @@ Records store these hashes, so their values must never change.
 import ast
 import dis
 import hashlib
-import importlib
 import inspect
-import sys
-import types
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from numbers import Number
 from pathlib import Path, PurePath
@@ -20,34 +16,13 @@ from typing import Any
 
 import numpy as np
 
-from data_prep.files import home_expanded
-from repro.errors import SettingsError, StrategyError, StudyError
-
-
-@dataclass(frozen=True)
-class Role:
-    """What a user's function is for: what errors call it, and the arguments that it must accept."""
-
-    noun: str
-    arguments: tuple[str, ...]
-    error: type[StudyError]
-
-
-STRATEGY = Role("strategy", ("state", "n"), StrategyError)
-METRIC = Role("metric", ("outputs", "references", "inputs"), SettingsError)
-
-
-def load_function(name: str, folder: Path, role: Role) -> Callable[..., Any]:
-    """Files and modules are looked for in `folder` first."""
-    return _load(name, folder, role)[0]
+from repro.user_code.loading import Role, load
 
 
 def source_digest(name: str, folder: Path, role: Role) -> str:
-    """A hash of the function and of what it depends on in its file.
-
-    Comments, layout and unrelated definitions may change, and finished rounds stay valid.
-    """
-    function, path = _load(name, folder, role)
+    """Comments, layout and unrelated definitions may change, and finished rounds stay valid."""
+    loaded = load(name, folder, role)
+    function, path = loaded.function, loaded.module.path
     source = _source_behind(name.rpartition(":")[2], path)
     if inspect.isfunction(function) and (home := Path(inspect.getfile(function))) != path and home.is_file():
         source += _source_behind(function.__name__, home)
@@ -55,37 +30,28 @@ def source_digest(name: str, folder: Path, role: Role) -> str:
 
 
 def _source_behind(name: str, path: Path) -> str:
-    statements = ast.parse(path.read_bytes()).body
-    needed, used = {name}, set()
+    return "\n".join(map(ast.unparse, statements_behind({name}, ast.parse(path.read_bytes()).body)))
+
+
+def statements_behind(names: set[str], statements: Sequence[ast.stmt]) -> list[ast.stmt]:
+    """Those of a module's statements that can affect these names."""
+    needed, used = set(names), set()
     while new := [node for node in statements if node not in used and _matters(node, needed)]:
         used.update(new)
         needed.update(part.id for node in new for part in ast.walk(node) if isinstance(part, ast.Name))
-    return "\n".join(ast.unparse(node) for node in statements if node in used)
+    return [node for node in statements if node in used]
 
 
-def _load(name: str, folder: Path, role: Role) -> tuple[Callable[..., Any], Path]:
-    place, _, function_name = name.rpartition(":")
-    path = folder / home_expanded(place)
-    search = str(path.parent if place.endswith(".py") else folder)
-    sys.path.insert(0, search)
-    try:
-        if place.endswith(".py"):
-            module = types.ModuleType(f"al4nlg_{role.noun}_{path.stem}")
-            module.__file__ = str(path)
-            sys.modules[module.__name__] = module  # dataclasses look their module up
-            exec(compile(path.read_bytes(), path, "exec"), vars(module))
-        else:
-            module = importlib.import_module(place)
-        function = getattr(module, function_name)
-        inspect.signature(function).bind_partial(*role.arguments)
-    except Exception as error:
-        raise role.error(
-            f"the {role.noun} {name} cannot be loaded as a function of ({', '.join(role.arguments)}): "
-            f"{type(error).__name__}: {error}"
-        ) from error
-    finally:
-        sys.path.remove(search)
-    return function, Path(inspect.getfile(module))
+def bound_name(alias: ast.alias) -> str:
+    return alias.asname or alias.name.partition(".")[0]
+
+
+def is_inert(statement: ast.stmt) -> bool:
+    """A docstring, or what runs only in a script."""
+    match statement:
+        case ast.Expr(value=ast.Constant()) | ast.If(test=ast.Compare(left=ast.Name(id="__name__"))):
+            return True
+    return False
 
 
 def _matters(statement: ast.stmt, needed: set[str]) -> bool:
@@ -96,10 +62,8 @@ def _matters(statement: ast.stmt, needed: set[str]) -> bool:
         case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)):
             return name in needed
         case ast.Import(names=aliases) | ast.ImportFrom(names=aliases):
-            return any((alias.asname or alias.name.partition(".")[0]) in needed for alias in aliases)
-        case ast.Expr(value=ast.Constant()) | ast.If(test=ast.Compare(left=ast.Name(id="__name__"))):
-            return False
-    return True
+            return any(bound_name(alias) in needed for alias in aliases)
+    return not is_inert(statement)
 
 
 def function_digest(function: Callable[..., Any]) -> str:
@@ -107,16 +71,27 @@ def function_digest(function: Callable[..., Any]) -> str:
 
     It covers the code, the functions and classes of its module that it uses, and the values they read.
     """
-    home = getattr(function.func if isinstance(function, partial) else function, "__module__", None)
-    return hashlib.sha256(repr(_describe(function, home, ())).encode()).hexdigest()[:16]
+    return hashlib.sha256(repr(_describe(function, home_of(function), (), [])).encode()).hexdigest()[:16]
 
 
-def _describe(value: object, home: str | None, callers: tuple[object, ...]) -> object:
+def values_behind(function: Callable[..., Any]) -> list[object]:
+    """All that `function_digest` looks at. What comes from other modules is listed, but not entered."""
+    met: list[object] = []
+    _describe(function, home_of(function), (), met)
+    return met
+
+
+def home_of(function: Callable[..., Any]) -> str | None:
+    return getattr(function.func if isinstance(function, partial) else function, "__module__", None)
+
+
+def _describe(value: object, home: str | None, callers: tuple[object, ...], met: list[object]) -> object:
     def each(*values: object) -> list[object]:
-        return [_describe(part, home, (*callers, value)) for part in values]
+        return [_describe(part, home, (*callers, value), met) for part in values]
 
     if any(value is caller for caller in callers):
         return "recursion"
+    met.append(value)
     match value:
         case None | Number() | str() | bytes() | PurePath():
             return value
