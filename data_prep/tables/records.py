@@ -10,7 +10,7 @@ from typing import Any
 
 from data_prep.errors import DataError
 from data_prep.files import Member
-from data_prep.tables.cells import ChatInput, as_text
+from data_prep.tables.cells import ChatInput, as_text, tidy
 from data_prep.tables.locations import HubTable
 from data_prep.tables.table import Row, RowStream, check_size, header_fit, name_key
 from data_prep.tables.text_files import format_of, text_lines
@@ -208,10 +208,10 @@ def chat_cells(record: Mapping[str, Any], *, system_apart: bool) -> dict[str, st
     [messages] = conversations.values()
     turns = [turn for turn in map(_turn, messages) if turn]
     cells = {"system": "\n".join(text for role, text in turns if role == "system")}
-    instruction = cells["system"] or as_text(record.get("system"))  # some formats keep it beside the turns
+    instruction = tidy(cells["system"] or as_text(record.get("system")))  # some keep it beside the turns
     turns = [(role, text) for role, text in turns if role != "system"]
     cells["target"] = turns.pop()[1] if turns and turns[-1][0] == "assistant" else ""
-    system = [("system", instruction)] if turns and instruction.strip() and not system_apart else []
+    system = [("system", instruction)] if turns and instruction and not system_apart else []
     cells["input"] = text = ChatInput(_transcript(system + turns))
     text.without_system = _transcript(turns)
     own = {"target" if key == "references" else key for key in map(name_key, record)}
@@ -232,4 +232,5 @@ def _turn(item: object) -> tuple[str, str] | None:
     content = fields.get("content", fields.get("value"))
     parts = content if isinstance(content, list) else [content]
     text = "\n".join(as_text(part.get("text") if isinstance(part, dict) else part) for part in parts)
-    return _ROLES.get(role.lower(), role.lower()), text
+    role = role.strip().lower()
+    return _ROLES.get(role, role), text
