@@ -171,7 +171,7 @@ def _sheet(
         row = pool.rows[pick.id]
         cells = dict(row.cells) if typed else {x: as_text(value) for x, value in row.cells.items()}
         for x, text in zip(layout.fields, pick.content, strict=False):
-            if not typed and isinstance(row.cells[x], list | dict):  # a list of sentences is hard to read
+            if not typed and isinstance(row.cells.get(x), list | dict):  # a list of sentences is hard to read
                 cells[x] = text
         if layout.id is not None and layout.text(row, layout.id) != pick.id:
             cells[layout.id] = pick.id

@@ -1,6 +1,5 @@
 """The rows that can be labeled, and finding them again in a sheet that a person has edited."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -24,8 +23,6 @@ from data_prep.examples import Example
 from data_prep.tables.columns import identified
 from data_prep.tables.table import Row
 
-log = logging.getLogger(__name__)
-
 
 class Pool:
     def __init__(self, sheet: Sheet | None) -> None:
@@ -36,7 +33,8 @@ class Pool:
         self.annotations: list[Annotation] = []  # the labels and marks that the pool has itself
         if sheet is None:
             return
-        rows = _rows_with_text(sheet)
+        if not (rows := sheet.rows_with_text()):
+            raise DataError(f"{sheet.table.name} has a header but no rows with text")
         examples = identified(rows, sheet.layout)
         for row, example, found in zip(rows, examples, sheet.annotations(rows, examples), strict=True):
             self.by_id.setdefault(example.id, example)
@@ -51,7 +49,8 @@ class Pool:
 
     def read(self, sheet: Sheet, *, may_be_untouched: bool = False) -> list[Annotation]:
         """What the sheet says of each of its rows, with the pool's text wherever no person changed it."""
-        rows = sheet.rows_to_read()
+        sheet.require_target()
+        rows = sheet.rows_with_text()
         saved = sheet.annotations(rows, [*map(sheet.layout.example, rows)])
         origins = self._origins(sheet.table.name, saved)
         annotations = [_restored(*pair) for pair in zip(saved, origins, strict=True)]
@@ -182,16 +181,3 @@ def _restored(row: Annotation, origin: Example | None) -> Annotation:
     return replace(
         row, example=Example(origin.id, text, saved.references, answer, start, extras), origin=origin
     )
-
-
-def _rows_with_text(sheet: Sheet) -> list[Row]:
-    """Exports have rows without text, and there is nothing to label in those."""
-    rows: list[Row] = []
-    blank: list[Row] = []
-    for row in sheet.table.rows:
-        (rows if sheet.layout.has_text(row) else blank).append(row)
-    if blank:
-        log.warning("%s has no text to label; %d such rows are left out", blank[0].place, len(blank))
-    if not rows:
-        raise DataError(f"{sheet.table.name} has a header but no rows with text")
-    return rows

@@ -28,7 +28,7 @@ from al4nlg.labeling.marks import Marks, refuse_doubtful
 from data_prep.errors import DataError
 from data_prep.examples import Example
 from data_prep.tables.cells import CUT_MARK, SHOWN_ERROR, as_text, tidy
-from data_prep.tables.columns import TARGETS, ColumnLayout, Names, find_layout, present
+from data_prep.tables.columns import _MOST_INCOMPLETE, TARGETS, ColumnLayout, Names, find_layout, present
 from data_prep.tables.table import SCORE, Row, Table, missing_column, name_key
 from data_prep.tasks import Task
 
@@ -58,8 +58,7 @@ class Sheet:
         self._selected_by, self._check = table.find(SELECTED_BY), table.find(DRAFT_CHECK)
         drafts = present(table, [DRAFT_BESIDE_THE_POOLS, DRAFT]) if self._check is not None else ()
         self._draft = drafts[0] if drafts and not self.from_label_studio else None
-        if self.is_ours:
-            self.table = _with_typed_labels(table, {*layout.targets, *present(table, ["target"])})
+        layout = replace(layout, labels_are_texts=layout.labels_are_texts or self.is_ours)
         self._is_handed_back = lenient or self.is_ours  # and not a pool as the user made it
         self.layout = replace(layout, targets=self._label_columns(layout)) if self._is_handed_back else layout
 
@@ -69,18 +68,19 @@ class Sheet:
         ours = (self._key, self._score, self._selected_by, self._draft, self._check) if self.is_ours else ()
         return {column for column in ours if column is not None}
 
-    def rows_to_read(self) -> list[Row]:
-        """A label without its text is an error in one of our sheets. In a corpus, such rows are skipped."""
+    def rows_with_text(self) -> list[Row]:
+        """A label without its text is an error, apart from the few that studies also allow a corpus."""
+        rows = [row for row in self.table.rows if self.layout.has_text(row)]
+        orphans = [row for row in self.table.rows if not self.layout.has_text(row) and self._labels(row)]
+        if len(orphans) > (0 if self.is_ours else _MOST_INCOMPLETE * len(self.table.rows)):
+            self.layout.example(orphans[0])  # raises the error that names the empty cell
+        if blank := [row for row in self.table.rows if not self.layout.has_text(row)]:
+            log.warning("%s has no text to label; %d such rows are left out", blank[0].place, len(blank))
+        return rows
+
+    def require_target(self) -> None:
         if not self.layout.targets:
             raise missing_column(self.table.name, self.names.get("target", TARGETS)[0], self.table.header)
-        rows = [row for row in self.table.rows if self.layout.has_text(row)]
-        if orphans := [row for row in self.table.rows if not self.layout.has_text(row) and self._labels(row)]:
-            if self.is_ours or not rows:
-                self.layout.example(orphans[0])  # raises the error that names the empty cell
-            log.warning(
-                "%s has a label but no text; %d such rows are left out", orphans[0].place, len(orphans)
-            )
-        return rows
 
     def annotations(self, rows: Sequence[Row], examples: Sequence[Example]) -> list[Annotation]:
         """`examples` are the rows' ids and texts."""
@@ -284,16 +284,6 @@ class Sheet:
 
     def _cell(self, row: Row, column: int | None) -> str:
         return "" if column is None else tidy(as_text(row.cells.get(column)))
-
-
-def _with_typed_labels(table: Table, targets: set[int]) -> Table:
-    """What a person types is one text, even if it looks like a list. Only `references` promises one."""
-    columns = targets.difference(present(table, ["references"]))
-    rows = []
-    for row in table.rows:
-        typed = {x: [text] for x in columns if isinstance(text := row.cells.get(x), str) and text}
-        rows.append(replace(row, cells=row.cells | typed) if typed else row)
-    return replace(table, rows=rows)
 
 
 def _set_apart(table: Table, shown: Sequence[str], names: Names) -> Names:

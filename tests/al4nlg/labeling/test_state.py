@@ -1,11 +1,13 @@
 """Which rows count as labeled."""
 
 import cProfile
+import json
 
 import pytest
 
 from al4nlg import DataError, Session
 from tests.al4nlg.labeling.editing import without, write_sheet
+from tests.al4nlg.labeling.exporting import annotation, export
 from tests.support.table_files import fill, load, save
 
 A, B, C, D = [
@@ -132,9 +134,10 @@ def test_a_typed_label_is_one_text_even_if_it_looks_like_a_list(tmp_path, suffix
     typed, sheet = ['["eggs", "milk"]', "[]", '{"text": ["a"]}', "['a']"], tmp_path / f"1.{suffix}"
     batch = session([A, B, C, D]).select(4, output=sheet)
     expected = {row.input: (label,) for row, label in zip(batch, typed, strict=True)}
-    later = session([A, B, C, D], fill(sheet, typed))
+    assert labels(session(fill(sheet, typed))) == expected
+    later = session([A, B, C, D], without(sheet, "selection_score"))
     later.write_labels(stored := tmp_path / "all.jsonl")
-    assert labels(later) == labels(session(sheet)) == labels(session(None, stored)) == expected
+    assert labels(later) == labels(session(None, stored)) == expected
 
 
 @pytest.mark.parametrize("ids", ["t{}", "00{}", "1234567890123{:05}"], ids=["text", "zeros", "rounded"])
@@ -232,9 +235,29 @@ def test_a_failed_formula_is_no_label_in_a_sheet_or_in_the_pool(tmp_path, suffix
             session(*files)
 
 
-def test_a_corpus_row_with_a_target_and_no_text_is_skipped_but_not_in_a_sheet(tmp_path, state_of, caplog):
-    corpus = save(tmp_path / "corpus.csv", [["input", "target"], [A, "a"], ["", "b"]])
-    assert labels(session(corpus, [corpus])) == {A: ("a",)}
-    assert "line 3 has a label but no text" in caplog.text
+def test_only_a_corpus_may_have_labels_without_text_and_only_a_few(tmp_path, state_of, caplog):
+    rows = [["input", "target"], [A, "a"], ["", "b"], *([f"{B} {n}", "c"] for n in range(8))]
+    corpus = save(tmp_path / "corpus.csv", rows)
+    assert len(session(corpus, [corpus]).labeled) == 9
+    assert "line 3 has no text to label" in caplog.text
+    for files in ((save(corpus, rows[:-1]), []), (None, [corpus])):
+        with pytest.raises(DataError, match="line 3: 'input' is empty"):
+            session(*files)
     with pytest.raises(DataError, match="line 3: 'input' is empty"):
-        state_of([(1, A), (2, B)], [(1, A, "a"), (2, "", "b")])
+        state_of([(1, A)], [(1, A, "a"), (2, "", "b"), *[(1, A, "a")] * 20])
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "jsonl", "json"])
+def test_a_row_with_an_empty_input_and_another_column_comes_back(tmp_path, suffix):
+    pool = [{"instruction": "Name a fruit"}, {"instruction": "Translate", "input": "Tür"}]
+    options = {"task": None, "prompt": "{instruction} {input}"}
+    session(pool, **options).select(2, output=(sheet := tmp_path / f"1.{suffix}"))
+    if suffix == "json":
+        tasks = [
+            task | {"annotations": [annotation(1, target=["x"])]} for task in json.loads(sheet.read_bytes())
+        ]
+        sheet = export(tasks, "csv", tmp_path / "export")
+    else:
+        fill(sheet, "xx")
+    for later in (session(pool, sheet, **options), session(None, sheet, **options)):
+        assert (labels(later), left(later)) == ({"": ("x",), "Tür": ("x",)}, [])
