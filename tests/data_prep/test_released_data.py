@@ -71,8 +71,10 @@ def by_version_2(spec, folder, monkeypatch):
         {"task": "summarization", "pool": CASES / "train.csv", "test": CASES / "test-near.csv"},
         {"prompt": "Rewrite: {Mail} Tone: {Tone}", "metric": "chrf", "pool": CASES / "mail-tone.csv"},
         {"prompt": "{input} {Urgent?}", "metric": "chrf", "pool": CASES / "train.csv"},
+        {"task": "summarization", "pool": [CASES / "train.csv", CASES / "formats.xlsx"]},
+        {"task": "summarization", "pool": [CASES / "train.csv", CASES / "system-turns.jsonl"]},
     ],
-    ids=["near copies", "no pool is left now", "tones", "braces were text"],
+    ids=["near copies", "no pool is left now", "tones", "braces were text", "number formats", "chats"],
 )
 def test_a_table_goes_on_as_version_2_prepared_it(settings, event, tmp_path, monkeypatch):
     folder, spec = tmp_path / "old", DatasetSpec(name="mails", **settings)
