@@ -1,5 +1,6 @@
 """A model folder: what Transformers reads, and beside it all that `predict` needs."""
 
+import json
 import shutil
 from pathlib import Path
 from typing import Any, Literal
@@ -10,10 +11,12 @@ from al4nlg.labeling.model import SessionModel
 from data_prep.tables.columns import Names
 from repro.errors import SettingsError
 from repro.models.learner import Learner
+from repro.store.local_paths import last_name
 from repro.study import TRAINING_KEYS
 
 RECIPE = "al4nlg.json"
 _UNFINISHED = ".unfinished"  # while this folder exists, whatever stands beside it is from a save that failed
+_ORIGIN_KEYS = ("name_or_path", "_file", "_spm", "vocab")
 _RELEASED_SCRATCH = "." + "[a-z0-9_]" * 8  # what an interrupted save of release 9228b25 left behind
 
 
@@ -32,11 +35,11 @@ class Recipe(BaseModel):
 
 def recipe_of(model: SessionModel, names: Names, labels: int) -> Recipe:
     task, study = model.task, model.study
-    base = {"model": study.model, "revision": model.checkpoint.revision, "labels": labels}
+    base = {"model": last_name(study.model), "revision": model.checkpoint.revision, "labels": labels}
     return Recipe(
         task=task.name,
         prompt=task.template,
-        metric=task.metric,
+        metric=last_name(task.metric),
         language=task.language,
         clean_up_spaces=task.clean_up_spaces,
         columns={ours: list(theirs) for ours, theirs in names.items() if ours != "target"},
@@ -62,6 +65,10 @@ def save_model(learner: Learner, recipe: Recipe, folder: Path) -> None:
     try:
         scratch.mkdir()
         learner.save(scratch)
+        for path in scratch.glob("*config.json"):
+            path.write_text(
+                json.dumps(json.loads(path.read_bytes(), object_hook=_without_origin), indent=2) + "\n"
+            )
         (scratch / RECIPE).write_text(recipe.model_dump_json(indent=2) + "\n", "utf-8")
     except BaseException as error:
         shutil.rmtree(scratch, ignore_errors=True)
@@ -73,6 +80,15 @@ def save_model(learner: Learner, recipe: Recipe, folder: Path) -> None:
     for path in list(scratch.iterdir()):
         path.replace(folder / path.name)
     scratch.rmdir()
+
+
+def _without_origin(config: dict[str, Any]) -> dict[str, Any]:
+    """Transformers notes where each part was loaded from. It finds them in the new folder by their names."""
+    return {
+        key: value
+        for key, value in config.items()
+        if not (isinstance(value, str) and key.endswith(_ORIGIN_KEYS))
+    }
 
 
 def read_recipe(folder: Path) -> Recipe | None:
