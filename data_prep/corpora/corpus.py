@@ -11,6 +11,7 @@ from data_prep.files import Member, archive_members
 from data_prep.tasks import Task
 
 HUB = "https://huggingface.co"
+MAIN_BRANCH = "/resolve/main/"  # in the address of a file on the Hub
 Split = Literal["train", "test"]
 
 # Takes the members to read and a Tally, and yields a CorpusRow for each example. The reader of a filtered
@@ -34,7 +35,6 @@ class Release:
     name: str  # its path under raw/<corpus>/
     address: str | None  # None if it is given out on request
     parts: tuple[ReleasePart, ...]
-    fallback: str | None = None  # the address to try if the revision or hash, being unconfirmed, is wrong
 
     @property
     def is_archive(self) -> bool:
@@ -49,11 +49,10 @@ def archive(address: str, *parts: ReleasePart) -> Release:
     return Release(address.rpartition("/")[2], address, parts)
 
 
-def unconfirmed_hub_file(dataset: str, revision: str, path: str, split: Split = "train") -> Release:
-    """A file at a revision that no second source confirms. The main branch is its fallback."""
+def hub_file(dataset: str, path: str, split: Split = "train") -> Release:
+    """A file on a repository's main branch, for a corpus whose revision no second source confirms."""
     folder, _, name = path.rpartition("/")
-    pinned, main = (f"{HUB}/datasets/{dataset}/resolve/{at}/{path}" for at in (revision, "main"))
-    return Release(name, pinned, (ReleasePart(name, folder, split),), fallback=main)
+    return Release(name, f"{HUB}/datasets/{dataset}{MAIN_BRANCH}{path}", (ReleasePart(name, folder, split),))
 
 
 @dataclass(frozen=True)
@@ -66,6 +65,7 @@ class Corpus:
     read: Reader
     paper_count: str | None = None
     releases: tuple[Release, ...] = ()
+    rows: int | None = None  # in all its releases, where only their number can tell them from other files
     filtered: bool = False  # clusters of paraphrases, of which BERTScore keeps a pair at most
     max_pairs: int | None = None
     embedded: Path | None = None  # its file in this package, in place of releases

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from data_prep.corpora.corpus import Corpus, unconfirmed_hub_file
+from data_prep.corpora.corpus import Corpus, hub_file
 from data_prep.corpora.rows import CorpusRow, Tally, parsed, plain_example
 from data_prep.errors import DataError
 from data_prep.files import CsvRow, Member, csv_rows
@@ -46,7 +46,6 @@ def _cards(member: Member, tally: Tally) -> Iterator[CorpusRow]:
     return parsed(member, rows, card, tally, expected=f"{len(header)} fields")
 
 
-_REVISION = "a2b38dc37778da421bd2659e5c62b56bb8350e60"
 CORPORA = [
     Corpus(
         "debatesum",
@@ -55,7 +54,8 @@ CORPORA = [
         licence="MIT",
         unit="cards",
         paper_count="around 187K",
-        releases=(unconfirmed_hub_file("Hellisotherpeople/DebateSum", _REVISION, "DebateSumV3.csv"),),
+        releases=(hub_file("Hellisotherpeople/DebateSum", "DebateSumV3.csv"),),
+        rows=240_566,
         read=read,
         download_mb=1200,
         prepared_mb=300,

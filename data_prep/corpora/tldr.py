@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from data_prep.corpora.corpus import Corpus, unconfirmed_hub_file
+from data_prep.corpora.corpus import Corpus, hub_file
 from data_prep.corpora.rows import CorpusRow, Tally, json_object, numbered_lines, parsed, plain_example, text
 from data_prep.files import Member
 from data_prep.hashing import wording
@@ -43,7 +43,7 @@ def _post(fields: dict[str, Any]) -> CorpusRow:
     return CorpusRow(example, wording(post))  # people post one text to several subreddits
 
 
-_REPOSITORY = ("CarperAI/openai_summarize_tldr", "80e30a9d12e98de09639bc46ee50299b9e871d20")
+_REPOSITORY = "CarperAI/openai_summarize_tldr"
 CORPORA = [
     Corpus(
         "tldr",
@@ -53,9 +53,10 @@ CORPORA = [
         unit="posts",
         paper_count="more than 123K",
         releases=(
-            unconfirmed_hub_file(*_REPOSITORY, "data/train-00000-of-00001-e8c59e5cf7bce1c0.parquet"),
-            unconfirmed_hub_file(*_REPOSITORY, "data/test-00000-of-00001-59ffb27399371eac.parquet", "test"),
+            hub_file(_REPOSITORY, "data/train-00000-of-00001-e8c59e5cf7bce1c0.parquet"),
+            hub_file(_REPOSITORY, "data/test-00000-of-00001-59ffb27399371eac.parquet", "test"),
         ),
+        rows=116_722 + 6_553,
         read=read,
         download_mb=120,
         prepared_mb=190,

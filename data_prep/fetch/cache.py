@@ -61,8 +61,16 @@ def source_sha256(path: Path) -> str:
     return digest
 
 
-class WrongAddressError(DownloadFailedError):
-    """The address holds no file, or another one than its hash promises."""
+def served_revision(path: Path) -> str | None:
+    """The commit from which the Hugging Face Hub served a file of the cache, if it said so."""
+    try:
+        return _revision_note(path).read_text()
+    except FileNotFoundError:
+        return None
+
+
+def _revision_note(path: Path) -> Path:
+    return path.with_name(f".{path.name}.revision")
 
 
 def download(url: str, target: Path, sha256: str | None) -> None:
@@ -73,7 +81,11 @@ def download(url: str, target: Path, sha256: str | None) -> None:
     name, failure = target.name, f"could not download {url}"
     partial = target.with_name(f".{name}.partial")  # also holds what a killed process left
     store = pooch.Pooch(partial, "", {name: sha256}, {name: url}, retry_if_failed=_TRIES - 1)
-    downloader = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), chunk_size=1 << 20, timeout=60)
+    revisions: list[str] = []  # the Hub names it in its first answer, which redirects
+    hooks = {"response": lambda answer, **_: revisions.append(answer.headers.get("X-Repo-Commit", ""))}
+    downloader = pooch.HTTPDownloader(
+        progressbar=sys.stderr.isatty(), chunk_size=1 << 20, timeout=60, hooks=hooks
+    )
     pooch.get_logger().setLevel(logging.WARNING)  # it would print the address, which may hold a token
     with locked(target, f"downloading {name}"):
         if target.exists() and sha256 in (None, source_sha256(target)):
@@ -86,13 +98,14 @@ def download(url: str, target: Path, sha256: str | None) -> None:
                     f"{failure}: what the server sent is not a whole {target.suffix} file"
                 )
             fetched.chmod(partial.stat().st_mode & 0o666)  # pooch's files are private; a cache may be shared
+            _revision_note(target).unlink(missing_ok=True)
+            if revision := next(filter(str.isalnum, reversed(revisions)), None):
+                write_text(_revision_note(target), revision)
             fetched.replace(target)
         except requests.RequestException as error:
-            is_gone = error.response is not None and error.response.status_code in (404, 410)
-            kind = WrongAddressError if is_gone else DownloadFailedError
-            raise kind(f"{failure}: {_describe(error)}, in {_TRIES} tries") from error
+            raise DownloadFailedError(f"{failure}: {_describe(error)}, in {_TRIES} tries") from error
         except ValueError as error:  # pooch's, for a wrong hash
-            raise WrongAddressError(f"{failure}: {error}".removesuffix(".")) from error
+            raise DownloadFailedError(f"{failure}: {error}".removesuffix(".")) from error
         finally:
             shutil.rmtree(partial, ignore_errors=True)
 

@@ -1,6 +1,5 @@
 """Find a dataset's files: named in the study, under --raw, in the cache, or else upstream."""
 
-import logging
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -8,19 +7,26 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from data_prep import hashing
-from data_prep.corpora.corpus import HUB, Corpus, Release, ReleasePart, Split, in_archive, in_folder
+from data_prep.corpora.corpus import (
+    HUB,
+    MAIN_BRANCH,
+    Corpus,
+    Release,
+    ReleasePart,
+    Split,
+    in_archive,
+    in_folder,
+)
 from data_prep.corpora.rows import content_id
 from data_prep.errors import DataError, DownloadFailedError
 from data_prep.examples import Example
-from data_prep.fetch.cache import WrongAddressError, cache_folder, download, source_sha256
+from data_prep.fetch.cache import cache_folder, download, served_revision, source_sha256
 from data_prep.files import Member
 from data_prep.prepared import SourceRecord
 from data_prep.spec import DatasetSpec
 from data_prep.tables.locations import HubTable, OneTable, UrlTable, local_files
 
-log = logging.getLogger(__name__)
-
-_FALLBACKS = "main"  # files from a fallback address lie apart, so that later studies also record their origin
+_OLDER_DOWNLOADS = "main"  # where earlier releases kept the files from a main branch
 
 
 @dataclass(frozen=True)
@@ -32,7 +38,6 @@ class _Missing:
     sha256: str | None
     cached: Path
     advice: str  # how the user can supply it
-    fallback: str | None = None
 
 
 def needs_download(spec: DatasetSpec, raw: Path | None) -> list[str]:
@@ -49,13 +54,7 @@ def download_missing(spec: DatasetSpec, raw: Path | None) -> None:
         if file.address is None:
             raise DataError(file.advice)
         try:
-            try:
-                download(mirrored(file.address), file.cached, file.sha256)
-            except WrongAddressError as error:
-                if not file.fallback:
-                    raise
-                log.warning("%s: %s. Trying the main branch.", spec.title, error)
-                download(mirrored(file.fallback), file.cached.parent / _FALLBACKS / file.name, None)
+            download(mirrored(file.address), file.cached, file.sha256)
         except DownloadFailedError as error:
             raise DownloadFailedError(f"{spec.title}: {error}. {file.advice}") from error
 
@@ -79,7 +78,7 @@ def _missing(spec: DatasetSpec, raw: Path | None) -> Iterator[_Missing]:
             if not _on_disk(corpus, release, raw):
                 sha256, cached = _published(corpus, release), _cached(corpus) / release.name
                 advice = _how_to_supply(corpus, release, raw)
-                yield _Missing(release.name, release.address, sha256, cached, advice, release.fallback)
+                yield _Missing(release.name, release.address, sha256, cached, advice)
 
 
 def _save_as(place: Path, raw: Path | None) -> str:
@@ -108,7 +107,7 @@ def find_corpus(spec: DatasetSpec, corpus: Corpus, raw: Path | None, *, warn: bo
         for part, member in _on_disk(corpus, release, raw).items():
             files.members[part.split].append(member)
             first_parts.setdefault(member.file, part)
-        files.records += (_release_record(corpus, release, *found, warn) for found in first_parts.items())
+        files.records += (_release_record(corpus, release, *found) for found in first_parts.items())
     return files
 
 
@@ -125,25 +124,20 @@ def _file_record(file: Path) -> SourceRecord:
     return SourceRecord(name=file.name, sha256=source_sha256(file))
 
 
-def _release_record(
-    corpus: Corpus, release: Release, file: Path, part: ReleasePart, warn: bool
-) -> SourceRecord:
+def _release_record(corpus: Corpus, release: Release, file: Path, part: ReleasePart) -> SourceRecord:
     """`file` is the release as it was published, or else its unpacked `part`."""
     is_release = file.name == Path(release.name).name
     name = release.name if is_release else str(Path(part.name).with_name(file.name))
     published = _published(corpus, release) if is_release else None
     sha256 = source_sha256(file)
-    address = release.fallback if file.parent == _cached(corpus) / _FALLBACKS else release.address
-    if published not in (None, sha256) and not release.fallback:
+    if published not in (None, sha256):
         raise DataError(
             f"{file} is not the published file: its sha256 is {sha256}, not {published}. Delete it to "
             "have it downloaded again or, if it is your own version, name it with `files = [...]`."
         )
-    if warn and sha256 != published and (published or address != release.address):
-        log.warning(
-            "%s: using %s, which may differ from the pinned revision. Its sha256, %s, is recorded.",
-            *(corpus.title, file, sha256),
-        )
+    address = release.address
+    if address and (revision := served_revision(file)):
+        address = address.replace(MAIN_BRANCH, f"/resolve/{revision}/")
     return SourceRecord(name=name, address=address, sha256=sha256, pinned=sha256 == published)
 
 
@@ -158,7 +152,7 @@ def _cached(corpus: Corpus) -> Path:
 def _copies(corpus: Corpus, release: Release, raw: Path | None) -> Iterator[dict[ReleasePart, Member]]:
     """What each place has of the release, the user's places first."""
     places = dict.fromkeys((raw / corpus.name, raw / corpus.folder, raw) if raw else ())
-    for place in (*places, _cached(corpus), _cached(corpus) / _FALLBACKS):
+    for place in (*places, _cached(corpus), _cached(corpus) / _OLDER_DOWNLOADS):
         if release.is_archive and (place / release.name).is_file():
             yield _from_archive(place / release.name, release)
         yield in_folder(place, release.parts)

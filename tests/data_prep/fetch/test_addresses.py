@@ -1,8 +1,7 @@
-"""Tables that are given by their address, and corpora whose revision is unconfirmed."""
+"""Tables that are given by their address, and corpora that come from a main branch."""
 
 import gzip
 import hashlib
-from urllib.parse import urlsplit
 
 import pytest
 
@@ -11,7 +10,7 @@ from data_prep.errors import DataError, DownloadFailedError
 from data_prep.fetch.cache import cache_folder
 from data_prep.fetch.sources import needs_download
 from data_prep.spec import DatasetSpec
-from tests.support.upstream import lines, release_files
+from tests.support.upstream import _Handler, lines, release_files
 
 DEBATESUM = "debatesum/DebateSumV3.csv"
 
@@ -27,11 +26,6 @@ def serve(upstream):
         return {"url": upstream.address + path, "sha256": hashlib.sha256(content).hexdigest()}
 
     return serve
-
-
-def serve_main_branch(serve, name, ending=b""):
-    for release in CORPORA[name].releases:
-        serve(urlsplit(release.fallback).path, release_files()[f"{name}/{release.name}"] + ending)
 
 
 def test_a_table_is_downloaded_once_and_recorded(make, serve, upstream):
@@ -81,42 +75,33 @@ def test_a_prepared_table_notices_another_hash(make, serve):
         make("mine", pool=serve("/a.csv.gz", table(range(21))), **keys)
 
 
-@pytest.mark.parametrize(("name", "fault"), [("debatesum", 404), ("debatesum", "hash"), ("tldr", 404)])
-def test_an_unconfirmed_revision_falls_back_to_the_main_branch(name, fault, make, serve, upstream, caplog):
-    releases = CORPORA[name].releases
-    serve_main_branch(serve, name, ending=b"\n" if fault == "hash" else b"")
-    for release in releases:
-        if fault == "hash":
-            upstream.files[f"{name}/{release.name}"] += b"\n"
-        else:
-            upstream.faults[f"{name}/{release.name}"] = [fault] * 4
-    record = make(name, into="first").record
-    assert "Trying the main branch" in caplog.text
-    has_pinned_hash = (name, fault) == ("debatesum", 404)
-    assert [(s.address, s.pinned) for s in record.sources] == [
-        (r.fallback, has_pinned_hash) for r in releases
-    ]
-    served = [upstream.files[urlsplit(release.fallback).path] for release in releases]
-    assert [s.sha256 for s in record.sources] == [hashlib.sha256(file).hexdigest() for file in served]
-    assert make(name, into="first").record == make(name, into="second").record == record
-    assert len(upstream.requests) == (4 + 1) * len(releases)
+@pytest.mark.parametrize("name", ["debatesum", "tldr"])
+def test_there_is_no_second_address(name, make, upstream):
+    first = f"{name}/{CORPORA[name].releases[0].name}"
+    upstream.faults[first] = [404] * 4
+    with pytest.raises(DownloadFailedError, match=r"resolve/main/.* 404"):
+        make(name)
+    assert upstream.requests == [first] * 4
 
 
-@pytest.mark.parametrize(
-    ("faults", "cause"), [([503] * 4, "a2b38dc.* 503"), ([404] * 4, "resolve/main.* 404")]
-)
-def test_only_a_wrong_address_leads_to_the_main_branch(faults, cause, make, upstream):
-    upstream.faults[DEBATESUM] = list(faults)
-    with pytest.raises(DownloadFailedError, match=cause):
-        make("debatesum")
+def test_the_revision_and_the_hash_of_what_was_served_are_recorded(make, upstream):
+    class Hub(_Handler):
+        def do_GET(self):
+            if "?" in self.path:
+                return super().do_GET()
+            self.send_response(302)
+            self.send_header("X-Repo-Commit", "c0" * 20)
+            self.send_header("Location", f"{self.path}?signed")
+            return self.end_headers()
+
+    upstream.RequestHandlerClass = Hub
+    [source] = make("debatesum").record.sources
+    assert source.address.endswith(f"/DebateSum/resolve/{'c0' * 20}/DebateSumV3.csv")
+    assert (source.sha256, source.pinned) == (hashlib.sha256(release_files()[DEBATESUM]).hexdigest(), False)
+    assert (make("debatesum").record.sources, upstream.requests) == ([source], [DEBATESUM])
 
 
-def test_an_unconfirmed_hash_does_not_refuse_a_copy(make, write, tmp_path, caplog):
-    write(f"raw/{DEBATESUM}", release_files()[DEBATESUM] + b"\n")
-    assert not make("debatesum", raw=tmp_path / "raw").record.sources[0].pinned
-    assert "may differ from the pinned revision" in caplog.text
-
-
-def test_confirmed_hashes_have_no_fallback():
-    lenient = {name for name, corpus in CORPORA.items() if any(r.fallback for r in corpus.releases)}
-    assert lenient == {"debatesum", "tldr"}
+@pytest.mark.parametrize("folder", ["raw/debatesum", "raw/debatesum/main"])
+def test_what_an_earlier_release_downloaded_is_used(folder, make, write, upstream):
+    write(cache_folder() / folder / "DebateSumV3.csv", release_files()[DEBATESUM])
+    assert (make("debatesum").record.rows_read, upstream.requests) == (40, [])
