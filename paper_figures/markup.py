@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from data_prep.tables.cells import protect
+from paper_figures.names import code_point
 
 LATEX_ESCAPES = {
     **{character: f"\\{character}" for character in "#$%&_{}"},
@@ -25,6 +26,24 @@ LATEX_ESCAPES = {
     "'": r"\textquotesingle{}",
     '"': r"\textquotedbl{}",
     "-": "-{}",
+}
+LATEX_MATH = {
+    "≤": "leq",
+    "≥": "geq",
+    "≠": "neq",
+    "≈": "approx",
+    "∞": "infty",
+    "∈": "in",
+    "⇒": "Rightarrow",
+    "↔": "leftrightarrow",
+    "β": "beta",
+    "δ": "delta",
+    "λ": "lambda",
+    "μ": "mu",
+    "π": "pi",
+    "Δ": "Delta",
+    "Σ": "Sigma",
+    "\N{GREEK SMALL LETTER ALPHA}": "alpha",
 }
 LONGEST_WORD = 13
 
@@ -68,8 +87,6 @@ def latex(table: PrintedTable) -> str:
         for column in table.columns
     )
     lines = [
-        r"% Needs \usepackage{array,booktabs} and \usepackage[T1]{fontenc}.",
-        r"\begin{table*}",
         r"\centering\footnotesize\setlength{\tabcolsep}{3pt}",
         r"\begin{tabular}{",
         *layout,
@@ -83,7 +100,20 @@ def latex(table: PrintedTable) -> str:
         rf"\caption{{{_latex_text(table.caption)}}}",
         r"\end{table*}",
     ]
-    return "\n".join(lines) + "\n"
+    opening = [r"% Needs \usepackage{array,booktabs} and \usepackage[T1]{fontenc}.", r"\begin{table*}"]
+    beyond_ascii = sorted({character for line in lines for character in line if not character.isascii()})
+    return "\n".join([*opening, *map(_latex_stand_in, beyond_ascii), *lines]) + "\n"
+
+
+def _latex_stand_in(character: str) -> str:
+    """pdfLaTeX stops at a character that the document has not set up. This defines only such a one."""
+    shown = rf"\ensuremath{{\{LATEX_MATH[character]}}}" if character in LATEX_MATH else _spelled(character)
+    name = rf"u8:\detokenize{{{character}}}\endcsname"
+    return rf"\ifcsname {name}\else\expandafter\def\csname {name}{{{shown}}}\fi"
+
+
+def _spelled(character: str) -> str:
+    return rf"\allowbreak{{}}{{[}}{code_point(character)}{{]}}"
 
 
 def to_csv(table: pd.DataFrame) -> bytes:
@@ -117,4 +147,5 @@ def _latex_word(word: str) -> str:
     """Paths and identifiers may break after punctuation, and anywhere if they have none."""
     pattern = rf"[^/_.:-]{{0,{LONGEST_WORD - 1}}}."
     pieces = re.findall(pattern, word) if len(word) > LONGEST_WORD else [word]
-    return r"\allowbreak{}".join(piece.translate(str.maketrans(LATEX_ESCAPES)) for piece in pieces)
+    escaped = r"\allowbreak{}".join(piece.translate(str.maketrans(LATEX_ESCAPES)) for piece in pieces)
+    return re.sub(r"[\x00-\x1f\x7f]", lambda control: _spelled(control[0]), escaped)

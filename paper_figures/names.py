@@ -65,6 +65,11 @@ def task_title(task: str) -> str:
     return TASK_TITLES.get(task, "Task unknown" if task == UNKNOWN_TASK else task)
 
 
+def code_point(character: str) -> str:
+    """What is printed for a character that the font lacks."""
+    return f"U+{ord(character):04X}"
+
+
 def listed(words: Sequence[str]) -> str:
     return " and ".join(filter(None, (", ".join(words[:-1]), words[-1])))
 

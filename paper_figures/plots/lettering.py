@@ -9,6 +9,7 @@ from typing import Literal
 from matplotlib.font_manager import FontProperties, findfont, get_font
 from matplotlib.textpath import text_to_path
 
+from paper_figures.names import code_point
 from paper_figures.plots.style import FAMILY, INK, NORMAL
 
 LEADING = 1.3
@@ -46,7 +47,7 @@ class Font:
     def _printable(self, text: str) -> str:
         """Spell out the characters that the font lacks: they would all be drawn as the same box."""
         return "".join(
-            f"[U+{ord(character):04X}]" if _advance(character, self.weight) is None else character
+            f"[{code_point(character)}]" if _advance(character, self.weight) is None else character
             for character in " ".join(text.split())
         )
 

@@ -1,3 +1,7 @@
+import json
+import shutil
+import subprocess
+
 import pytest
 
 from paper_figures.draw import draw
@@ -67,3 +71,34 @@ def test_names_stay_text():
         r"\par -{}-{}\textasciigrave{} \\"
     ) in latex(table).splitlines()
     assert r"\caption{5\%}" in latex(table)
+
+
+@pytest.fixture
+def beyond_ascii(tmp_path):
+    path = (
+        make(tmp_path, {"mine": ("Почта", "summarization", "rouge_l")}, name="año 東京")
+        / "results/study.json"
+    )
+    study = json.loads(path.read_text())
+    study["datasets"][0]["prompt"] = "In ≤ 20 words, “ñ” λ 🙂\u200b\x1b\x7f: {input}"
+    path.write_text(json.dumps(study))
+    draw(tmp_path, ["table2"])
+    return tmp_path / "figures/table2.tex"
+
+
+def test_a_character_beyond_ascii_stays_and_gets_a_stand_in(beyond_ascii):
+    text = beyond_ascii.read_text("utf-8")
+    assert "In ≤ 20 words" in text
+    assert r"{≤}\endcsname{\ensuremath{\leq}}" in text
+    assert all(code in text for code in ("U+041F", "U+6771", "U+1F642", "U+001B"))
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
+def test_such_a_table_compiles(beyond_ascii):
+    document = (
+        r"\documentclass{article}\usepackage{array,booktabs}\usepackage[T1]{fontenc}"
+        r"\begin{document}\input{table2}\end{document}"
+    )
+    command = ["pdflatex", "-halt-on-error", "-draftmode", "-jobname=paper", document]
+    result = subprocess.run(command, cwd=beyond_ascii.parent, capture_output=True, input=b"", check=False)
+    assert result.returncode == 0, result.stdout.decode(errors="replace")
