@@ -11,7 +11,7 @@ from paper_figures.figures import FIGURES
 from paper_figures.markup import latex, markdown, to_csv
 from paper_figures.names import DRAWN_WITH, NAMES, REPORT
 from paper_figures.plots.style import drawing_stack, house_style, render
-from paper_figures.report.page import Contents, report
+from paper_figures.report.page import Contents, report, samples_page
 from paper_figures.results import Results, read_results
 from paper_figures.stats.comparisons import repetition_intervals
 from repro.errors import MissingResultsError, ResultsError
@@ -57,6 +57,8 @@ def draw(out: Path, names: Sequence[str] = (), source: Path | None = None) -> li
         files[out / DRAWN_WITH] = drawing_stack().encode()
     if REPORT in wanted:
         files[out / "report.html"] = report(results, contents)
+        if source is None and (samples := samples_page(results)):
+            files[out / "samples.html"] = samples
     return write_all(files)
 
 

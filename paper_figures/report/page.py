@@ -43,6 +43,40 @@ class Contents:
 
 
 def report(results: Results, contents: Contents) -> bytes:
+    cells = outcomes(results)
+    replication = _is_replication(results)
+    claims = [(number, *judged) for number, judged in enumerate(judge_claims(results), 1)]
+    page = (
+        _templates()
+        .get_template("page.html")
+        .render(
+            results=results,
+            study=results.study,
+            datasets={dataset.name: dataset for dataset in results.by_task},
+            answer=answer(results, cells),
+            outcomes=cells.to_dict("records"),
+            cautions=cautions(results),
+            replication=replication,
+            claims=[each for each in claims if replication or _fully_tested(each[2])],
+            contents=contents,
+            alt_texts=ALT_TEXTS,
+            deviations=deviations(results.study) if results.study else None,
+            hashes=_hashes(results),
+        )
+    )
+    return page.encode()
+
+
+def samples_page(results: Results) -> bytes | None:
+    """These quote the datasets, so they stay out of the report, which is passed on."""
+    if not (samples := read_samples(Layout(results.out))):
+        return None
+    datasets = {dataset.name: dataset for dataset in results.datasets}
+    template = _templates().get_template("samples.html")
+    return template.render(results=results, datasets=datasets, samples=samples).encode()
+
+
+def _templates() -> Environment:
     templates = Environment(
         loader=PackageLoader(__package__, "."),
         autoescape=True,
@@ -59,25 +93,7 @@ def report(results: Results, contents: Contents) -> bytes:
         show=show,
         whole=lambda value: "" if pd.isna(value) else f"{value:,}",
     )
-    cells = outcomes(results)
-    replication = _is_replication(results)
-    claims = [(number, *judged) for number, judged in enumerate(judge_claims(results), 1)]
-    page = templates.get_template("page.html").render(
-        results=results,
-        study=results.study,
-        datasets={dataset.name: dataset for dataset in results.by_task},
-        answer=answer(results, cells),
-        outcomes=cells.to_dict("records"),
-        cautions=cautions(results),
-        replication=replication,
-        claims=[each for each in claims if replication or _fully_tested(each[2])],
-        contents=contents,
-        alt_texts=ALT_TEXTS,
-        samples=read_samples(Layout(results.out)),
-        deviations=deviations(results.study) if results.study else None,
-        hashes=_hashes(results),
-    )
-    return page.encode()
+    return templates
 
 
 def _is_replication(results: Results) -> bool:

@@ -31,7 +31,9 @@ def discard_figures(layout: Layout) -> None:
     """Figures drawn from earlier tables must not be mistaken for current ones."""
     with layout.lock("checksums"):
         pinned = _read(layout)
-        for name in [name for name in pinned if re.fullmatch(r"figures/[\w.-]+|report\.html", name)]:
+        for name in [
+            name for name in pinned if re.fullmatch(r"figures/[\w.-]+|(report|samples)\.html", name)
+        ]:
             (layout.out / name).unlink(missing_ok=True)
             del pinned[name]
         _write(layout, pinned)

@@ -1,4 +1,4 @@
-"""A few picks and outputs for the report. They quote the datasets, so they stay out of `results/`."""
+"""A few picks and outputs for `samples.html`. They quote the datasets, so they stay out of `results/`."""
 
 import json
 from typing import Any

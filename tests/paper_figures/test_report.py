@@ -48,13 +48,16 @@ def test_the_page_is_whole_in_itself_and_users_text_stays_text(tmp_path):
         "training",
         "figures",
         "tables",
-        "samples",
         "provenance",
     ]
     assert [source[:22] for source in page.values("src")] == ["data:image/png;base64,"] * 8
     assert {link.removeprefix("#") for link in page.values("href")} <= set(page.values("id"))
     assert not {"script", "b", "link"} & {tag for tag, _ in page.tags}
-    assert all(text in page.text for text in (AWKWARD, f"in {SCRIPT}", f"ref {SCRIPT}", f"out {SCRIPT}"))
+    assert AWKWARD in page.text
+    samples = Page(tmp_path / "samples.html")
+    assert not {"script", "b", "link"} & {tag for tag, _ in samples.tags}
+    for quote in (f"in {SCRIPT}", f"ref {SCRIPT}", f"out {SCRIPT}"):
+        assert (quote in samples.text, quote in page.text) == (True, False)
     assert str(tmp_path) not in page.text
 
 
