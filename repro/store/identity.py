@@ -157,7 +157,7 @@ class RecordFacts:
     def check(self, layout: Layout, repetition: int) -> None:
         """Refuse any record of this repetition that was made with other facts."""
         job = Job(self.dataset, self.label, repetition)
-        strategy = layout.trajectory(job).parent
+        strategy = layout.strategy(self.dataset, self.label)
         self._check(layout.zero_shot(self.dataset), self.of_rounds[0], layout.records(self.dataset))
         for number, expected in enumerate(self.of_rounds[1:], 1):
             path = layout.round(job, number)
@@ -210,13 +210,13 @@ def with_strategy_code(layout: Layout) -> RecordedStudy:
     code = dict(study.strategy_code)
     for label in set(study.settings.strategies) - code.keys():
         key = STRATEGY_CODE + study.settings.variant(label).name
-        folders = (layout.trajectory(Job(dataset.name, label, 1)).parent for dataset in study.datasets)
+        folders = (layout.strategy(dataset.name, label) for dataset in study.datasets)
         records = (
             read_record(path, Record) for folder in folders for path in folder.glob("*/round-01.jsonl")
         )
         if (record := next(filter(None, records), None)) and key in record.settings:
             code[label] = record.settings[key]
-    return study.model_copy(update={"strategy_code": code})
+    return study.model_copy(update={"strategy_code": code}) if code else study
 
 
 def differences(record: RecordedStudy, rerun: RecordedStudy, datasets: Collection[str]) -> list[str]:

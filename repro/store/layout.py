@@ -51,11 +51,14 @@ class Layout:
     def zero_shot(self, dataset: str) -> Path:
         return self.records(dataset) / "round-00.jsonl"
 
+    def strategy(self, dataset: str, label: str) -> Path:
+        name = file_name(label)
+        if name.lower() == self.shared(dataset).name:  # that folder may be deleted at any time
+            name += ".strategy"
+        return self.records(dataset) / name
+
     def trajectory(self, job: Job) -> Path:
-        strategy = file_name(job.strategy)
-        if strategy.lower() == self.shared(job.dataset).name:  # that folder may be deleted at any time
-            strategy += ".strategy"
-        return self.records(job.dataset) / strategy / f"repetition-{job.repetition}"
+        return self.strategy(job.dataset, job.strategy) / f"repetition-{job.repetition}"
 
     def round(self, job: Job, number: int) -> Path:
         return self.trajectory(job) / f"round-{number:02}.jsonl"
