@@ -15,7 +15,8 @@ def usable(rows: Iterable[CorpusRow], tally: Tally) -> list[CorpusRow]:
     kept: dict[str, CorpusRow] = {}
     for row in rows:
         example = row.example
-        if not (example.input.strip() and example.references) or example.answer == "":
+        has_text = example.input.strip() or any(text for _, text in example.extras)
+        if not (has_text and example.references) or example.answer == "":
             tally.drop("empty input or target")
             continue
         if example.id in kept and kept[example.id].example != example:

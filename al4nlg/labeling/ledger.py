@@ -171,7 +171,7 @@ class Ledger:
 
     def _add_files(self, paths: Sequence[Path], leave_out: Sequence[Path]) -> None:
         named = [path for path in paths if not path.is_dir()]
-        others = [*self._pool_files, *leave_out, *named]
+        others = [*self._pool_files, *leave_out, *paths]
         found = [file for folder in paths if folder.is_dir() for file in sheets_in(folder, others)]
         sheets = {path: self._sheet(path, str(path)) for path in (*named, *found)}
         self._refuse_unknown_targets(sheets.values())

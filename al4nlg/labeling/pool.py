@@ -76,6 +76,19 @@ class Pool:
         return index
 
     @cached_property
+    def _by_earlier_hash(self) -> dict[str, Example]:
+        """The rows that version 2 of the rules for tables read otherwise, by their key and id of then."""
+        index: dict[str, Example] = {}
+        if self.sheet is None:
+            return index
+        layout = replace(self.sheet.layout, id=None, targets=(), version=2)
+        for identifier, now in self.by_id.items():
+            row = self.rows[identifier]
+            if layout.has_text(row) and (then := layout.example(row)).content != now.content:
+                index[text_key(then)] = index[then.id] = now
+        return index
+
+    @cached_property
     def _first_copies(self) -> dict[tuple[str, str], Example]:
         """By key and exact input."""
         return {(key, copy.input): copy for key, copies in self._by_key.items() for copy in reversed(copies)}
@@ -100,7 +113,8 @@ class Pool:
     def _by_hash(self, row: Annotation) -> Example | None:
         """A key finds none once the pool's row, or the prompt's columns, changed."""
         keyed = self._copy_for(row.example, row.key.text) if row.key else None
-        return keyed or self._unkeyed.with_generated_id(row.example.id)
+        found = keyed or self._unkeyed.with_generated_id(row.example.id)
+        return found or self._by_earlier_hash.get(row.key.text if row.key else row.example.id)
 
     def _copy_for(self, row: Example, key: str) -> Example | None:
         """The closest of the rows with this key. There may be thousands, so only the likely ones count."""

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ValidationError
 
 from al4nlg.labeling.model import SessionModel
-from data_prep.tables.columns import Names
+from data_prep.tables.columns import TARGET_ROLES, Names
 from repro.errors import SettingsError
 from repro.models.learner import Learner
 from repro.store.local_paths import last_name
@@ -27,6 +27,7 @@ class Recipe(BaseModel):
     metric: str
     language: str | None
     clean_up_spaces: bool
+    table_version: int = 2  # by which cells filled the prompt; the first recipes do not say
     columns: dict[str, list[str]]
     max_input_tokens: int
     max_new_tokens: int
@@ -42,7 +43,8 @@ def recipe_of(model: SessionModel, names: Names, labels: int) -> Recipe:
         metric=last_name(task.metric),
         language=task.language,
         clean_up_spaces=task.clean_up_spaces,
-        columns={ours: list(theirs) for ours, theirs in names.items() if ours != "target"},
+        table_version=task.table_version,
+        columns={ours: list(theirs) for ours, theirs in names.items() if ours not in TARGET_ROLES},
         max_input_tokens=study.max_input_tokens,
         max_new_tokens=task.max_new_tokens,
         trained=base | study.model_dump(include={"seed", *TRAINING_KEYS}),

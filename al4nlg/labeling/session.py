@@ -18,7 +18,7 @@ from data_prep.errors import DataError
 from data_prep.examples import Example
 from data_prep.files import home_expanded
 from data_prep.tables.columns import Columns
-from data_prep.tasks import make_task
+from data_prep.tasks import TABLE_VERSION, make_task
 from repro.errors import SettingsError
 from repro.strategies.variants import StrategyEntry
 from repro.study import Study, make_study
@@ -47,6 +47,7 @@ class Session:
         max_new_tokens: int | None = None,
         language: str | None = None,
         clean_up_spaces: bool = True,
+        table_version: int = TABLE_VERSION,
         device: str | None = None,
         progress: bool = True,
         **settings: Any,
@@ -60,7 +61,7 @@ class Session:
         try:
             self.task = make_task(
                 task, prompt=prompt or None, metric=metric, max_new_tokens=max_new_tokens, language=language,
-                clean_up_spaces=clean_up_spaces,
+                clean_up_spaces=clean_up_spaces, table_version=table_version,
             )  # fmt: skip
         except DataError as error:
             if prompt:
@@ -82,7 +83,7 @@ class Session:
             )
         saved = recipe.model_dump(exclude={"format", "trained"}) if recipe else {}
         if {"task", "prompt"} & changes.keys():  # the saved columns belong to the saved prompt
-            saved = {key: saved[key] for key in saved.keys() - {"task", "prompt", "columns"}}
+            saved = {key: saved[key] for key in saved.keys() - {"task", "prompt", "table_version", "columns"}}
         columns = {**saved.get("columns", {}), **(changes.get("columns") or {})}
         settings: dict[str, Any] = saved | changes | {"columns": columns}
         return cls(model=folder, **settings)

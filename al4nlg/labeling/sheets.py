@@ -28,7 +28,7 @@ from al4nlg.labeling.marks import Marks, refuse_doubtful
 from data_prep.errors import DataError
 from data_prep.examples import Example
 from data_prep.tables.cells import CUT_MARK, SHOWN_ERROR, as_text, tidy
-from data_prep.tables.columns import _MOST_INCOMPLETE, TARGETS, ColumnLayout, Names, find_layout, present
+from data_prep.tables.columns import MOST_INCOMPLETE, TARGETS, ColumnLayout, Names, find_layout, present
 from data_prep.tables.table import SCORE, Row, Table, missing_column, name_key
 from data_prep.tasks import Task
 
@@ -72,7 +72,7 @@ class Sheet:
         """A label without its text is an error, apart from the few that studies also allow a corpus."""
         rows = [row for row in self.table.rows if self.layout.has_text(row)]
         orphans = [row for row in self.table.rows if not self.layout.has_text(row) and self._labels(row)]
-        if len(orphans) > (0 if self.is_ours else _MOST_INCOMPLETE * len(self.table.rows)):
+        if len(orphans) > (0 if self.is_ours else MOST_INCOMPLETE * len(self.table.rows)):
             self.layout.example(orphans[0])  # raises the error that names the empty cell
         if blank := [row for row in self.table.rows if not self.layout.has_text(row)]:
             log.warning("%s has no text to label; %d such rows are left out", blank[0].place, len(blank))

@@ -40,7 +40,7 @@ DISPLACED = "target (pool)"  # a sheet's name for a pool's column "target" that 
 _LIKE_A_LIST = re.compile(r"\s*[\[{]")
 _SENTENCE_END = re.compile(r"""[.!?。।؟\uff01\uff1f]["')]?\s*$""")
 
-_MOST_INCOMPLETE = 0.1  # of a file's rows
+MOST_INCOMPLETE = 0.1  # of a file's rows
 
 
 def renames(task: Task, columns: Columns) -> Names:
@@ -280,7 +280,7 @@ def _complete_rows(table: Table, layout: ColumnLayout) -> list[Row]:
     for file, group in groupby(gaps, key=lambda gap: _file_of(gap[0])):
         first, *others = group
         count = f"is empty. {1 + len(others):,} of {sizes[file]:,} rows lack an input or a target"
-        if 1 + len(others) > _MOST_INCOMPLETE * sizes[file]:
+        if 1 + len(others) > MOST_INCOMPLETE * sizes[file]:
             raise layout.error(*first, f"{count}; fill them in or delete them")
         log.warning("%s", layout.error(*first, f"{count}, and are left out"))
     return rows

@@ -120,3 +120,10 @@ def test_further_columns_are_prepared_and_a_category_is_no_leak(make, tmp_path):
     assert all({*e.content} == {"", "German", "text" + e.references[0][1:]} for e in data.train)
     with pytest.raises(DataError, match="`prompt columns` was"):
         make("mine", prompt="Say {text}", **keys)
+
+
+def test_a_study_keeps_rows_whose_input_is_empty(make, tmp_path):
+    rows = [["instruction", "input", "output"], *([f"Spell {7**n}.", "", str(n)] for n in range(30))]
+    keys = {"prompt": "{instruction} {input}", "metric": "chrf", "columns": {"target": "output"}}
+    record = make("mine", pool=save(tmp_path / "t.jsonl", rows), **keys).record
+    assert (record.train, record.test) == (20, 10)
