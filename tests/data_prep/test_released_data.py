@@ -21,6 +21,14 @@ def released(tmp_path):
     }
 
 
+def delete(folder, record, event):
+    if event == "files deleted":
+        for file in record.file_hashes:
+            (folder / file).unlink()
+    if event == "folder deleted":
+        shutil.rmtree(folder)
+
+
 @pytest.mark.parametrize("name", ["tickets", "parabank2"])
 @pytest.mark.parametrize("event", ["nothing", "re-sorted", "files deleted", "folder deleted"])
 def test_it_goes_on_with_the_same_examples(name, event, released, tmp_path):
@@ -30,11 +38,7 @@ def test_it_goes_on_with_the_same_examples(name, event, released, tmp_path):
         source = spec.pool or spec.files[0]
         first, *others = source.read_text().splitlines()
         source.write_text("\r\n".join([first, *others[::-1]]))
-    if event == "files deleted":
-        for file in before.record.file_hashes:
-            (folder / file).unlink()
-    if event == "folder deleted":
-        shutil.rmtree(folder)
+    delete(folder, before.record, event)
     prepare(spec, folder, test_size=2, raw=None, score_clusters=None, recorded=before.record.sha256)
     assert load_prepared(folder) == before
 
@@ -79,11 +83,7 @@ def by_version_2(spec, folder, monkeypatch):
 def test_a_table_goes_on_as_version_2_prepared_it(settings, event, tmp_path, monkeypatch):
     folder, spec = tmp_path / "old", DatasetSpec(name="mails", **settings)
     before = by_version_2(spec, folder, monkeypatch)
-    if event == "files deleted":
-        for file in before.record.file_hashes:
-            (folder / file).unlink()
-    if event == "folder deleted":
-        shutil.rmtree(folder)
+    delete(folder, before.record, event)
     prepare(spec, folder, test_size=6, raw=None, score_clusters=None, recorded=before.record.sha256)
     assert (load_prepared(folder), before.record.version) == (before, 2)
 
