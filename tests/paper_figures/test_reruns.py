@@ -5,6 +5,9 @@ import pytest
 
 from paper_figures.reruns import compare_round, compare_runs
 from paper_figures.results import read_results
+from repro.store.identity import differences
+from repro.store.layout import Layout
+from repro.store.provenance import read_study
 from tests.support.made_up import make, noise
 
 
@@ -58,3 +61,20 @@ def test_one_repetition_gives_no_tolerance(tmp_path):
     comparisons = compare_runs(run(tmp_path, "rerun"), run(tmp_path, "record", repetitions=1))
     assert len(comparisons) == 6
     assert all(math.isnan(each.tolerance) and not each.detects_training for each in comparisons)
+
+
+@pytest.mark.parametrize(
+    ("older", "newer", "said"),
+    [
+        ({"mine.py": "a"}, {"mine.py": "a"}, 0),  # the narrower hashes differ, but are moot
+        ({"mine.py": "a"}, {"mine.py": "b"}, 1),
+        (None, {"mine.py": "a"}, 2),
+    ],
+)
+def test_python_s_version_is_named_only_for_a_hash_that_depends_on_it(tmp_path, older, newer, said):
+    studies = [read_study(Layout(make(tmp_path / name))) for name in "ab"]
+    for study, python, parts in zip(studies, ("3.10.1", "3.12.1"), (older, newer), strict=True):
+        study.libraries = {"python": python}
+        study.datasets[0].metric_code, study.datasets[0].metric_parts = python, parts
+    found = differences(*studies, ["mlqa"])
+    assert (len(found), any("versions of Python" in each for each in found)) == (said, said == 2)
