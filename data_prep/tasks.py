@@ -36,7 +36,7 @@ class Task:
     template: str
     metric: str
     max_new_tokens: int = 64
-    language: str | None = None  # decides how the metrics split words; by default the references' script does
+    language: str | None = None  # decides how the metrics split words; by default each character's script
     clean_up_spaces: bool = True  # whether decoding removes the space before punctuation
     # Prepared data and saved models keep the version that made them. Cache keys are made of the repr.
     table_version: int = field(default=TABLE_VERSION, repr=False)

@@ -24,7 +24,7 @@ from paper_figures.stats.outcomes import tabulate, verdict_cells
 from repro.errors import ResultsError
 from repro.models.checkpoints import LOCAL
 from repro.settings import Binds, keys_marked
-from repro.store.identity import METRIC_CODE, SPLITTING, Fact, changed_facts, facts
+from repro.store.identity import METRIC_CODE, METRIC_INPUT, SPLITTING, Fact, changed_facts, facts
 from repro.store.provenance import RecordedStudy
 from repro.store.records import TEST_DATA
 
@@ -70,10 +70,11 @@ class Studies:
             for metric in sorted(set(filter(None, metrics.values())) - {"chrf"}):  # which splits no words
                 labels = [label for label in metrics if metrics[label] == metric]
                 code = Fact(METRIC_CODE, name)
-                if any(self._differs(fact, labels) for fact in (code, code.in_full, Fact(SPLITTING, name))):
+                scoring = (code, code.in_full, Fact(METRIC_INPUT, name), Fact(SPLITTING, name))
+                if any(self._differs(fact, labels) for fact in scoring):
                     yield (
                         f"On {title}, the studies compute {metric_title(metric)} with different code or "
-                        "word splitting, so their scores do not compare."
+                        "word splitting, or from different columns, so their scores do not compare."
                     )
 
 

@@ -70,7 +70,7 @@ def run(study: Study, out: Path, raw: Path | None, hardware: Hardware, part: Par
     type=options.UserPath(file_okay=False),
     help="A new folder for the rescored tables.",
 )
-@click.option("--language", help="How words are split, such as de or zh.  [default: as in the study]")
+@click.option("--language", help="How words are split, such as de or zh.  [default: the study's language]")
 @click.option("--classifier", type=options.FOLDER, help="For g_score: the folder of a formality classifier.")
 @options.device
 def rescore(

@@ -16,7 +16,7 @@ from data_prep.hashing import short_hash
 from data_prep.overlap import Overlap, whole_groups
 from repro.errors import PoolExhaustedError, SettingsError
 from repro.loop import pool_state
-from repro.metrics.words import splitting_of
+from repro.metrics.words import splitting_for
 from repro.strategies import ORACLE
 from repro.strategies.state import choose
 from repro.study import Study
@@ -101,14 +101,13 @@ class Picker:
         memory = self._memories.get(label, StrategyMemory())
         rows, gone = memory.arranged(pool)
         position_of = {example.id: position for position, example in enumerate(rows)}
-        splitting = splitting_of(labeled or pool, model.task.language)
         shown = pool_state(
             model,
             model.task,
             rows,
             [position_of[example.id] for example in labeled],
             model.seeds.of("selection", len(labeled)),
-            replace(study.strategy_settings, splitting=splitting),
+            replace(study.strategy_settings, splitting=splitting_for(model.task.language)),
             memory.content,
         )
         shown = ShrunkPoolState(**vars(shown), gone=gone)

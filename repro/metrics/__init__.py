@@ -67,6 +67,11 @@ def check_metric(
         _own(name, folder, task).try_out(examples, per_example)
 
 
+def needs_main_text(task: Task) -> bool:
+    """Whether the task's metric reads the inputs, and the prompt has several columns to choose from."""
+    return bool(task.extra_fields) and task.metric not in ("bleu", "rouge_l", "chrf")
+
+
 def metric_source(name: str, folder: Path | None = None) -> str | None:
     """A hash of an own metric's code, which binds records to it."""
     return None if name in METRICS else _own(name, folder).source

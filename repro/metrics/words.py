@@ -1,7 +1,6 @@
 """How the metrics split text into words: by one of sacrebleu's tokenizers, or by each character's script."""
 
 import unicodedata
-from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import cache
 
@@ -40,40 +39,25 @@ _STRAY_WORDS = 0.02  # and this share of words with letters beyond a to z
 _SAMPLE_TEXTS, _SAMPLE_CHARACTERS = 2_000, 1_000
 
 
-def choose_splitting(texts: Iterable[str], language: str | None) -> str:
-    """The splitting for `language` (a code such as de or zh-TW, or a splitting's name), else for `texts`."""
-    if language is not None:
-        return language if language in SPLITTINGS else _splitting_of_language(language)
-    lowered = [unicodedata.normalize("NFKC", text).lower() for text in sample_of(texts)]
-    beyond_ascii = [text for text in lowered if not text.isascii()]
-    scripts = Counter(map(_splitting_of_text, beyond_ascii))
-    stray = _STRAY_TEXTS * len(lowered)
-    if scripts["zh"] + scripts["char"] > stray:
-        # Some Japanese sentences have Chinese characters only.
-        return "char" if scripts["char"] > _STRAY_TEXTS * scripts["zh"] else "zh"
-    if scripts.total() - scripts[ENGLISH] > stray:
-        return "intl"
-    # The Latin alphabet is left. Foreign words must be too many, and outnumber the commonest English ones.
-    foreign = sum(not word.isascii() for text in beyond_ascii for word in regex.findall(_ANY_WORD, text))
-    if foreign <= _STRAY_WORDS * sum(len(text.split()) for text in lowered):
-        return ENGLISH
-    return "intl" if foreign > sum(len(regex.findall(_COMMON_ENGLISH, text)) for text in lowered) else ENGLISH
+def splitting_for(language: str | None) -> str:
+    """The splitting for a code such as de or zh-TW, or of that name. No text has a say in it."""
+    if language is None:
+        return MIXED
+    return language if language in SPLITTINGS else _splitting_of_language(language)
 
 
 def is_english(examples: Iterable[Example]) -> bool:
-    return splitting_of(examples, None) == ENGLISH
-
-
-def splitting_for(language: str | None) -> str:
-    """The splitting for a code such as de or zh-TW, or of that name. No text has a say in it."""
-    return MIXED if language is None else choose_splitting([], language)
-
-
-def splitting_of(examples: Iterable[Example], language: str | None) -> str:
-    """The splitting for the examples' references, or for their inputs while none is labeled."""
-    examples = list(examples)
-    references = [reference for example in examples for reference in example.references]
-    return choose_splitting(references or [example.input for example in examples], language)
+    """Whether the references are, by and large."""
+    references = sample_of(reference for example in examples for reference in example.references)
+    lowered = [unicodedata.normalize("NFKC", text).lower() for text in references]
+    beyond_ascii = [text for text in lowered if not text.isascii()]
+    if sum(not _is_mostly_latin(text) for text in beyond_ascii) > _STRAY_TEXTS * len(lowered):
+        return False
+    # The Latin alphabet is left. Foreign words must be too many, and outnumber the commonest English ones.
+    foreign = sum(not word.isascii() for text in beyond_ascii for word in regex.findall(_ANY_WORD, text))
+    if foreign <= _STRAY_WORDS * sum(len(text.split()) for text in lowered):
+        return True
+    return foreign <= sum(len(regex.findall(_COMMON_ENGLISH, text)) for text in lowered)
 
 
 def sample_of(texts: Iterable[str]) -> list[str]:
@@ -117,16 +101,9 @@ def count_words(text: str, splitting: str) -> int:
     return len(plain_words(text, splitting) if splitting in ("zh", "char") else text.split())
 
 
-def _splitting_of_text(text: str) -> str:
-    """The splitting for the script of most words. Here the Latin alphabet always counts as English."""
+def _is_mostly_latin(text: str) -> bool:
     words = [word for word in regex.findall(_ABOUT_ONE_WORD, text) if word[0].isalpha()]
-    latin = sum(regex.match(r"\p{Script=Latin}", word) is not None for word in words)
-    if 2 * latin >= len(words):
-        return ENGLISH
-    unspaced = sum(regex.match(f"(?V1){_UNSPACED}", word) is not None for word in words)
-    if 2 * unspaced < len(words) - latin:
-        return "intl"
-    return "char" if regex.search(f"[{_OTHER_UNSPACED}]", text) else "zh"
+    return 2 * sum(regex.match(r"\p{Script=Latin}", word) is not None for word in words) >= len(words)
 
 
 def _splitting_of_language(code: str) -> str:

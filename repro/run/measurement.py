@@ -131,7 +131,7 @@ def _time_steps(
     reads = {read for label in study.strategies for read in reads_of(study.variant(label).name)}
     # G-Score's models may not exist yet, and cost little beside a generator.
     metric = make_metric(
-        "bleu" if task.metric == "g_score" else task.metric, settings.device, folder=study.folder
+        "bleu" if task.metric == "g_score" else task.metric, settings.device, folder=study.folder, task=task
     )
 
     def test(n: int) -> None:

@@ -18,14 +18,16 @@ from repro.errors import PoolExhaustedError, SettingsError
 from repro.jobs import draw_pool
 from repro.metrics import check_metric, make_metric, metric_source
 from repro.metrics.g_score import require_english
+from repro.metrics.metric import main_texts
 from repro.metrics.top_score import require_top_score
-from repro.metrics.words import splitting_of
 from repro.models.checkpoints import BERTSCORE_MODEL, Checkpoint, fetch_checkpoint
 from repro.models.engines import resolve_engine
 from repro.models.learner import EngineName
 from repro.store.checksums import pin
 from repro.store.layout import Layout
+from repro.store.provenance import MAIN_TEXT
 from repro.store.records import Store
+from repro.store.scoring import settled_splitting, task_for_metric
 from repro.store.shared import SharedWork
 from repro.strategies import ORACLE
 from repro.study import Study
@@ -62,6 +64,10 @@ class Preparation:
     device: str
     is_toy: bool = False  # a rehearsal's few test rows cannot show whether the metric suits the dataset
 
+    @property
+    def store(self) -> Store:
+        return Store(self.layout, self.study)
+
     def run(self, specs: Sequence[DatasetSpec]) -> Prepared:
         """A corpus that cannot be downloaded or was not supplied is skipped. Any other fault is raised."""
         from repro.models.devices import release_memory
@@ -95,7 +101,7 @@ class Preparation:
         if spec.runs_filter and self.device == "cpu" and not self.layout.is_prepared(spec.name):
             log.warning("%s is filtered on the CPU, where a whole corpus takes many hours", spec.title)
         with self.layout.lock(f"data {spec.name}"):
-            recorded = Store(self.layout, self.study).data_hashes(spec.name)
+            recorded = self.store.data_hashes(spec.name)
             record = prepare(
                 spec,
                 folder,
@@ -112,9 +118,9 @@ class Preparation:
 
     def check_top_score(self, spec: DatasetSpec, data: PreparedDataset) -> None:
         """A built-in dataset keeps its own metric, and a folder with records the one that made them."""
-        task, is_new = spec.resolved_task, Store(self.layout, self.study).data_hashes(spec.name) is None
+        task, is_new = spec.resolved_task, self.store.recorded_facts(spec.name) is None
         if is_new and not (spec.corpus and task.metric == spec.corpus.task.metric):
-            splitting = splitting_of(data.test, task.language)
+            splitting = settled_splitting(self.store, spec, data.test)
             require_top_score(spec.title, task.metric, data.test, splitting, task, self.study.folder)
 
     def _ready(self, spec: DatasetSpec, prepared: Prepared) -> None:
@@ -129,10 +135,11 @@ class Preparation:
             )
         has_oracle = any(study.variant(label).name == ORACLE for label in study.strategies)
         per_example = has_oracle or study.analysis_batch > 0
-        check_metric(spec.resolved_task.metric, study.folder, data.test, per_example=per_example)
+        shown = task_for_metric(self.store, spec)
+        check_metric(spec.resolved_task.metric, study.folder, data.test, per_example=per_example, task=shown)
         if not self.is_toy:
             self.check_top_score(spec, data)
-        splitting = splitting_of(data.test, spec.resolved_task.language)
+        splitting = settled_splitting(self.store, spec, data.test)
         notes: dict[str, Any] = {"text": self._audit(spec, data, prepared.checkpoint, splitting)}
         if spec.resolved_task.metric == "g_score":
             from repro.models.formality import read_classifier_record
@@ -147,15 +154,18 @@ class Preparation:
     def _baselines(
         self, spec: DatasetSpec, data: PreparedDataset, splitting: str, classifier: Path | None
     ) -> dict[str, Any]:
-        task, folder = spec.resolved_task, self.study.folder
+        task, folder, shown = spec.resolved_task, self.study.folder, task_for_metric(self.store, spec)
 
         def score() -> dict[str, Any]:
-            metric = make_metric(task.metric, self.device, classifier, splitting=splitting, folder=folder)
+            metric = make_metric(
+                task.metric, self.device, classifier, splitting=splitting, folder=folder, task=shown
+            )
             return asdict(copy_baseline(metric, data.test, task))
 
         work = SharedWork(self.layout.shared(spec.name), data.record.sha256)
         key = [task.metric, metric_source(task.metric, folder), splitting, classifier and classifier.name]
-        key += [task.template] if task.extra_fields else []  # it decides which column is copied
+        if task.extra_fields:  # these decide which column is copied, and which one the metric reads
+            key += [task.template, MAIN_TEXT if shown else None]
         try:
             return {"copy": work.json("copy-baseline", key, score)}
         except SettingsError as error:  # a user's metric may rightly fail on inputs, if it parses the outputs
@@ -195,11 +205,12 @@ class Preparation:
                 raise DataError(
                     f"{spec.title} is judged by a classifier of {other}: list that with its own `files`"
                 )
+        shown = task_for_metric(self.store, spec)
         return train_classifier(
             self.study.locate(self.study.formality_model),
-            informal=[example.input for example in data.train],
+            informal=main_texts(data.train, shown),
             formal=[example.references[0] for example in data.train],
-            held_out_informal=[example.input for example in data.test],
+            held_out_informal=main_texts(data.test, shown),
             held_out_formal=[example.references[0] for example in data.test],
             cache=cache_folder() / "classifiers",
             device=self.device,

@@ -43,13 +43,17 @@ def rehearse(preparation: Preparation, jobs: Sequence[Job], workers: Workers) ->
     size, folder = ON_A_CPU if workers.device == "cpu" else ON_A_GPU, preparation.layout.out
     study = _with_short_filters(preparation.study, size)
     whole = replace(preparation, study=study, layout=Layout(folder / WHOLE))
-    toy = replace(preparation, study=toy_study(study, size), layout=Layout(folder.absolute() / TOY))
+    toy = replace(
+        preparation, study=toy_study(study, size), layout=Layout(folder.absolute() / TOY), is_toy=True
+    )
     whole.layout.check_writable()
     shutil.rmtree(toy.layout.out, ignore_errors=True)  # nothing of an earlier rehearsal may count
     for spec in datasets_of(study, jobs):
         if not whole.how_to_request(spec):
             with suppress(DownloadFailedError):  # the toy study tries again, and reports it
-                _keep_longest(whole.examples(spec), spec.resolved_task, size, toy.layout.data(spec.name))
+                data = whole.examples(spec)
+                preparation.check_top_score(spec, data)
+                _keep_longest(data, spec.resolved_task, size, toy.layout.data(spec.name))
     part = Part({job.dataset for job in jobs}, {job.strategy for job in jobs})
     return run_jobs(part.of(toy.study), toy, workers)
 

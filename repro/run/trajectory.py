@@ -17,6 +17,7 @@ from repro.metrics.metric import OwnMetric
 from repro.metrics.words import ENGLISH, count_words
 from repro.models.engines import LearnerCache
 from repro.store.records import FirstBatchRecord, RoundRecord, picks_digest, write_record
+from repro.store.scoring import task_for_metric
 from repro.store.setup import Setup
 from repro.store.shared import SharedLearner, SharedWork
 from repro.strategies import ORACLE
@@ -61,7 +62,14 @@ def make_experiment(setup: Setup, job: Job, cache: WorkerCache) -> Experiment:
     classifier = setup.classifiers.get(job.dataset)
     settings = study.engine_settings(setup.device, setup.precision, task.max_new_tokens, task.clean_up_spaces)
     learner = cache.learners.learner(setup.engine, setup.checkpoint, settings)
-    metric = make_metric(task.metric, setup.device, classifier, splitting=splitting, folder=study.folder)
+    metric = make_metric(
+        task.metric,
+        setup.device,
+        classifier,
+        splitting=splitting,
+        folder=study.folder,
+        task=task_for_metric(setup.store, study.dataset(job.dataset)),
+    )
     if isinstance(metric, OwnMetric) and metric.source != setup.metric_sources[job.dataset]:
         raise SettingsError(f"the code of the metric {task.metric} has changed since this run began")
     return Experiment(

@@ -18,12 +18,12 @@ from repro.models.checkpoints import LOCAL
 from repro.settings import Binds, StudySettings, default_of, keys_marked
 from repro.store.layout import Layout
 from repro.store.local_paths import PublicNames, without_paths
-from repro.store.provenance import RecordedDataset, RecordedStudy, read_study
+from repro.store.provenance import INPUT_COLUMN, RecordedDataset, RecordedStudy, read_study
 from repro.store.records import DATA_FACTS, TEST_DATA, Record, read_record
 from repro.strategies import settings_of
 from repro.user_code.parts import BYTECODE
 
-METRIC_CODE, SPLITTING = "the metric's code", "the word splitting"
+METRIC_CODE, METRIC_INPUT, SPLITTING = "the metric's code", "the metric's input", "the word splitting"
 STRATEGY_CODE = "the code of "
 CLASSIFIER_WEIGHTS = "the hash of the formality classifier's weights"
 IN_FULL = " with all that it uses"  # where both sides know code in full, its older and narrower hash is moot
@@ -33,6 +33,7 @@ _LATER_FACTS = (IN_FULL, CLASSIFIER_WEIGHTS)
 _UNLESS_STORED: Mapping[str, Any] = {
     "clean_up_spaces": True,
     METRIC_CODE: None,
+    METRIC_INPUT: INPUT_COLUMN,
     SPLITTING: ENGLISH,
     "the strategy": None,
     "parameters": {},
@@ -109,6 +110,7 @@ def _of_dataset(dataset: RecordedDataset) -> dict[str, Any]:
     own[METRIC_CODE] = dataset.metric_code
     if dataset.metric_code and dataset.metric_parts:
         own[METRIC_CODE + IN_FULL] = dataset.metric_parts
+    own[METRIC_INPUT] = dataset.metric_input
     if dataset.splitting:
         own[SPLITTING] = dataset.splitting
     if dataset.metric == "g_score" and (key := dataset.formality_classifier.get("key")):
@@ -187,10 +189,7 @@ class RecordFacts:
             return
         shown = ["{} was {} and is now {}".format(fact, *_show(then[fact], now[fact])) for fact in changed]
         undo = "Undo the change"
-        if changed == [Fact(SPLITTING)]:  # perhaps not the user's doing, if the record did not store one
-            language = json.dumps(then[changed[0]])
-            undo = f"To keep the old splitting, give the dataset `language = {language}`. Otherwise"
-        elif changed == [Fact(CLASSIFIER_WEIGHTS)]:
+        if changed == [Fact(CLASSIFIER_WEIGHTS)]:
             undo = (
                 "The classifier has been trained again: copy classifiers/ from the earlier cache to this one"
             )

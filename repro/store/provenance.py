@@ -15,6 +15,8 @@ from repro.store.layout import Layout
 from repro.study import PAPER_TASKS
 from repro.user_code import Parts
 
+INPUT_COLUMN, MAIN_TEXT = "the input column", "the longest column"  # what a metric can take for the input
+
 
 class RecordedSettings(StudySettings):
     """A key that a file lacks had its default, which cannot be said of the model and the plan."""
@@ -34,6 +36,7 @@ class RecordedDataset(BaseModel):
     metric: str
     metric_code: str | None = None  # a hash of a user's own metric
     metric_parts: Parts | None = None  # all that it depends on
+    metric_input: str = INPUT_COLUMN
     prompt: str
     max_new_tokens: int | None = None
     language: str | None = None

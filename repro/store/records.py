@@ -168,12 +168,15 @@ class Store:
             log.warning("%s is cut short or damaged, so it counts as not done and is computed again", path)
             path.unlink(missing_ok=True)
 
+    def recorded_facts(self, dataset: str) -> dict[str, Any] | None:
+        """Those of any one of the dataset's records, which all agree on its data and its scoring."""
+        record = next(filter(None, (read_record(path, Record) for path in self._paths(dataset))), None)
+        return record.settings if record else None
+
     def data_hashes(self, dataset: str) -> dict[str, str] | None:
         """Those of the prepared files that the dataset's records were made from, if it has any record."""
-        record = next(filter(None, (read_record(path, Record) for path in self._paths(dataset))), None)
-        if record is None:
-            return None
-        return {file: record.settings[key] for file, key in DATA_FACTS.items()}
+        recorded = self.recorded_facts(dataset)
+        return {file: recorded[key] for file, key in DATA_FACTS.items()} if recorded else None
 
     def _paths(self, dataset: str) -> Iterable[Path]:
         return self.layout.records(dataset).rglob("[!.]*.jsonl")

@@ -9,6 +9,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from data_prep.atomic import creating_folder
+from data_prep.corpora import CORPORA
 from data_prep.examples import Example, read_examples
 from data_prep.hashing import sha256_of
 from data_prep.prepared import TEST
@@ -16,15 +17,16 @@ from data_prep.tasks import Task, make_task
 from repro.copying import copy_baseline
 from repro.errors import SettingsError, StudyError
 from repro.jobs import Job
-from repro.metrics import check_metric, make_metric, metric_source
+from repro.metrics import check_metric, make_metric, metric_source, needs_main_text
 from repro.metrics.g_score import require_english
 from repro.metrics.metric import Metric
 from repro.metrics.top_score import require_top_score
-from repro.metrics.words import ENGLISH, splitting_of
+from repro.metrics.words import ENGLISH, splitter
 from repro.store.checksums import verify
 from repro.store.layout import Layout
-from repro.store.provenance import RecordedDataset, RecordedStudy, read_study
+from repro.store.provenance import INPUT_COLUMN, MAIN_TEXT, RecordedDataset, RecordedStudy, read_study
 from repro.store.records import RoundRecord, read_outputs, read_record
+from repro.store.scoring import new_splitting
 from repro.store.tables import publish
 from repro.store.tidy import BASELINES, BATCHES, ROUNDS, SCORES, SELECTIONS, Cells, score_cells
 
@@ -52,14 +54,17 @@ class Rescoring:
         for dataset in study.datasets:
             rows = [row for row in scores if row["dataset"] == dataset.name.strip()]
             test = _read_test(source, dataset) if rows else []
-            task, scored_by = make_task(dataset.task, prompt=dataset.prompt), _scored_by(dataset)
-            splitting = self._describe(dataset, test)
+            task = make_task(dataset.task, prompt=dataset.prompt, metric=self.metric)
+            scored_by = _scored_by(dataset)
+            splitting = self._describe(dataset, test, task)
             if rows:
                 if self.metric == "g_score":
                     require_english(test, splitting)
                 if _scored_by(dataset) != scored_by:
                     require_top_score(dataset.title, self.metric, test, splitting, task)
-                metric = make_metric(self.metric, self.device, self.classifier, splitting=splitting)
+                metric = make_metric(
+                    self.metric, self.device, self.classifier, splitting=splitting, task=task
+                )
                 found |= self._rescored(source, dataset, rows, metric, test)
                 baselines += self._baselines(dataset, metric, test, task)
         texts = {
@@ -73,11 +78,11 @@ class Rescoring:
         with creating_folder(target.out) if is_new else nullcontext(target.out) as folder:
             publish(Layout(folder), {folder / path.relative_to(source.out): texts[path] for path in texts})
 
-    def _describe(self, dataset: RecordedDataset, test: Sequence[Example]) -> str:
+    def _describe(self, dataset: RecordedDataset, test: Sequence[Example], task: Task) -> str:
         """Make the dataset's entry say how it is scored now, and return how its words are split."""
-        language = self.language or dataset.language
-        splitting = splitting_of(test, language)
-        if test and splitting != (earlier := dataset.splitting or ENGLISH):
+        language, earlier = self.language or dataset.language, dataset.splitting or ENGLISH
+        splitting = new_splitting(language, test, built_in=dataset.name in CORPORA and earlier == ENGLISH)
+        if any(splitter(splitting)(text) != splitter(earlier)(text) for e in test for text in e.references):
             log.warning(
                 "%s: words are now split by %s, but strategies that compare outputs, such as MC Dropout, "
                 "chose their examples by %s",
@@ -86,6 +91,7 @@ class Rescoring:
         before = dataset.metric
         dataset.rescored_from = f"{before} as the study ran it" if before == self.metric else before
         dataset.metric, dataset.metric_code = self.metric, metric_source(self.metric)
+        dataset.metric_input = MAIN_TEXT if needs_main_text(task) else INPUT_COLUMN
         dataset.language, dataset.splitting = language, splitting
         dataset.overrides = list(dict.fromkeys([*dataset.overrides, "metric"]))
         dataset.formality_classifier = {}

@@ -11,13 +11,14 @@ from data_prep.spec import DatasetSpec
 from repro.errors import SettingsError
 from repro.jobs import Job
 from repro.metrics import METRICS, check_metric, metric_source
-from repro.metrics.words import choose_splitting, splitting_of
+from repro.metrics.words import splitting_for
 from repro.models.checkpoints import Checkpoint
 from repro.models.learner import EngineName, Precision
 from repro.store.identity import RecordFacts
 from repro.store.layout import Layout
-from repro.store.provenance import RecordedDataset, RecordedSettings, RecordedStudy
+from repro.store.provenance import INPUT_COLUMN, MAIN_TEXT, RecordedDataset, RecordedSettings, RecordedStudy
 from repro.store.records import Notes, Store, read_notes
+from repro.store.scoring import settled_splitting, task_for_metric
 from repro.study import Study
 from repro.user_code import METRIC, Parts, source_parts
 
@@ -31,7 +32,7 @@ def check_code(study: Study) -> dict[str, str]:
     """
     for spec in study.datasets:
         check_metric(spec.resolved_task.metric, study.folder)
-        choose_splitting([], spec.language)
+        splitting_for(spec.language)
     variants = {label: study.variant(label) for label in study.strategies}
     for variant in variants.values():
         variant.load(study.folder)
@@ -83,8 +84,8 @@ class Setup:
             return None
         key, path = (dataset, data.sha256[TEST]), folder / TEST
         if key not in self._splittings and path.is_file() and sha256_of(path) == data.sha256[TEST]:
-            language = self.study.dataset(dataset).resolved_task.language
-            self._splittings[key] = splitting_of(read_examples(path), language)
+            spec = self.study.dataset(dataset)
+            self._splittings[key] = settled_splitting(self.store, spec, read_examples(path))
         return self._splittings.get(key)
 
     def describe(self) -> RecordedStudy:
@@ -143,6 +144,7 @@ class Setup:
             metric=task.metric,
             metric_code=self.metric_sources[spec.name],
             metric_parts=self._metric_parts[spec.name],
+            metric_input=MAIN_TEXT if task_for_metric(self.store, spec) else INPUT_COLUMN,
             prompt=task.template,
             max_new_tokens=task.max_new_tokens,
             language=task.language,

@@ -13,7 +13,7 @@ from data_prep.examples import Example
 from data_prep.tasks import Prompt
 from repro.errors import SettingsError
 from repro.metrics import make_metric
-from repro.metrics.words import choose_splitting, count_words, plain_words, splitting_of
+from repro.metrics.words import MIXED, count_words, is_english, plain_words, splitting_for
 from repro.strategies.bleu_variance import bleu_variances
 from repro.strategies.paper import mc_dropout, oracle_for
 from repro.strategies.state import PoolState, StrategySettings, choose
@@ -72,18 +72,18 @@ each_language = pytest.mark.parametrize(
 
 @each_language
 @pytest.mark.parametrize(("name", "best"), [("bleu", 100), ("ibleu", 80), ("rouge_l", 100), ("chrf", 100)])
+@pytest.mark.parametrize("is_named", [True, False])
 def test_a_perfect_a_near_and_an_unrelated_output_are_told_apart(
-    name, best, splitting, reference, near, unrelated
+    is_named, name, best, splitting, reference, near, unrelated
 ):
-    examples = [Example("1", "x", (reference,))]
-    assert splitting_of(examples, None) == splitting
+    examples, splitting = [Example("1", "x", (reference,))], splitting if is_named else MIXED
     metric, outputs = make_metric(name, "cpu", splitting=splitting), (reference, near, unrelated)
     corpus = [metric.corpus([output], examples) for output in outputs]
     for scores in ([score.value for score in corpus], metric.each(outputs, examples * 3)):
         assert scores[0] == pytest.approx(best)
         assert 0.95 * best > scores[1] > 0.4 * best > 0.3 * best > scores[2]
     assert name == "chrf" or f"tok:{splitting}|" in corpus[0].signature
-    assert al4nlg.score([near], [reference], name, ["x"], splitting) == corpus[1].value
+    assert al4nlg.score([near], [reference], name, ["x"], splitting if is_named else None) == corpus[1].value
 
 
 @each_language
@@ -98,6 +98,8 @@ def test_the_variance_is_sacrebleus_and_tells_near_from_unrelated(splitting, ref
     whole, close, far = bleu_variances([texts, [reference, near], [reference, unrelated]], splitting)
     assert whole == pytest.approx(np.mean((1 - np.array(bleus) / 100) ** 2))
     assert 0 < close < 0.3 < 0.7 < far
+    bleus = [al4nlg.score([a], [b]) for a, b in permutations(texts, 2)]
+    assert bleu_variances([texts], MIXED) == pytest.approx([np.mean((1 - np.array(bleus) / 100) ** 2)])
 
 
 @each_language
@@ -119,7 +121,6 @@ def test_composed_and_decomposed_letters_are_the_same_text(name, splitting, refe
     decomposed = unicodedata.normalize("NFD", reference)
     assert al4nlg.score([decomposed], [reference], name) == pytest.approx(100)
     assert al4nlg.score([reference], [decomposed], name) == pytest.approx(100)
-    assert choose_splitting([decomposed], None) == splitting
 
 
 @pytest.mark.parametrize(
@@ -144,34 +145,28 @@ ENGLISH = ["The lift is stuck on the second floor.", "Rain drips into the readin
 
 
 @pytest.mark.parametrize(
-    ("texts", "splitting"),
+    ("texts", "english"),
     [
-        ([], "13a"),
-        (["", "12", "…"], "13a"),
-        (["It\u2019s “fine” \u2013 5 € 🙂"], "13a"),
-        (["The café sent a résumé to the office."], "13a"),
-        (["The word 电梯 means lift."], "13a"),
-        ([*ENGLISH, TEXTS["Russian"][1]], "13a"),
-        ([*ENGLISH, *TEXTS["Russian"][1:] * 5], "intl"),
-        (["在iPhone上无法登录VPN"], "zh"),
-        (["東京都庁", "会議室予約", TEXTS["Japanese"][1]], "char"),
-        (["Сервер VPN не работает"], "intl"),
-        (["Die Tür klemmt.", "Das Dach ist undicht."], "intl"),
+        ([], True),
+        (["", "12", "…"], True),
+        (["It\u2019s “fine” \u2013 5 € 🙂"], True),
+        (["The café sent a résumé to the office."], True),
+        (["The word 电梯 means lift."], True),
+        ([*ENGLISH, TEXTS["Russian"][1]], True),
+        ([*ENGLISH, *TEXTS["Russian"][1:] * 5], False),
+        (["在iPhone上无法登录VPN"], False),
+        (["東京都庁", "会議室予約", TEXTS["Japanese"][1]], False),
+        (["Сервер VPN не работает"], False),
+        (["Die Tür klemmt.", "Das Dach ist undicht."], False),
     ],
 )
-def test_the_splitting_follows_most_of_the_text(texts, splitting):
-    assert choose_splitting(texts, None) == splitting
-
-
-def test_the_references_decide_and_the_inputs_only_while_there_are_none():
-    chinese = TEXTS["Chinese"][1]
-    assert splitting_of([Example("1", chinese, (ENGLISH[0],)), Example("2", chinese, ())], None) == "13a"
-    assert splitting_of([Example("2", chinese, ())], None) == "zh"
+def test_english_is_told_by_most_of_the_text(texts, english):
+    assert is_english([Example("1", "x", tuple(texts))]) == english
 
 
 def test_a_large_pool_is_sampled_from_end_to_end():
     texts = ENGLISH * 200 + [TEXTS["Russian"][1]] * 1000
-    assert choose_splitting(texts, None) == choose_splitting(reversed(texts), None) == "intl"
+    assert not any(is_english([Example("1", "x", tuple(order))]) for order in (texts, reversed(texts)))
 
 
 @pytest.mark.parametrize(
@@ -185,7 +180,7 @@ def test_a_large_pool_is_sampled_from_end_to_end():
 )
 def test_language_overrides_the_script(splitting, languages):
     for language in languages.split():
-        assert choose_splitting(ENGLISH, language) == choose_splitting(TEXTS["Thai"], language) == splitting
+        assert splitting_for(language) == splitting
 
 
 @pytest.mark.parametrize("language", ["Chinese", "jp", "", "de fr", "ja-mecab"])

@@ -35,7 +35,7 @@ def test_picks_find_what_the_model_does_not_know_and_scores_rise_with_labels(tmp
 
     bench.write(datasets, strategies=["random"], schedule=[80], **settings)
     bench.succeeds("run")
-    for name, splitting in (("ru", "intl"), ("zh", "zh")):
+    for name in METRICS:
         zero_shot, trained, copy = (
             float(row["score"])
             for table in ("scores.csv", "baselines.csv")
@@ -47,4 +47,4 @@ def test_picks_find_what_the_model_does_not_know_and_scores_rise_with_labels(tmp
         assert trained > 15 + max(zero_shot, copy, constant)
         assert min(zero_shot, copy, constant) > 0
         rounds = [row for row in bench.table("rounds.csv") if row["dataset"] == name]
-        assert all(f"tok:{splitting}|" in row["signature"] for row in rounds)
+        assert all("tok:mixed|" in row["signature"] for row in rounds)

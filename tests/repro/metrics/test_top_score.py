@@ -66,3 +66,26 @@ def test_a_folder_from_before_the_check_goes_on_and_can_be_rescored(bench, monke
     )
     assert "ibleu cannot give the references a top score" in refused.output
     assert (refused.exit_code, accepted.exit_code) == (1, 0)
+
+
+def test_a_table_is_split_by_script_and_a_built_in_dataset_as_english(bench):
+    relabel(bench, lambda n: "?" if n % 2 else f"broken gate {n}")
+    built_in = {"name": "demo_tickets", "task": None, "pool": None}
+    bench.write([{}, built_in], **SMALL)
+    bench.succeeds("run")
+    assert {
+        (row["dataset"], row["signature"].split("|references")[0]) for row in bench.table("rounds.csv")
+    } == {
+        ("words", "rouge_l|tok:mixed|stemming:yes"),
+        ("demo_tickets", "rouge_l|stemming:yes"),
+    }
+
+
+@pytest.mark.slow
+def test_a_rehearsal_judges_the_metric_by_the_whole_test_set(bench):
+    test = [{"input": "cat " * 30, "target": "cat"}, {"input": "dog", "target": "the dog is here"}]
+    (bench.folder / "test.jsonl").write_text("\n".join(map(json.dumps, test)))
+    bench.write([{"metric": "bleu", "test": "test.jsonl"}], **SMALL)
+    bench.succeeds("rehearse")
+    (bench.folder / "test.jsonl").write_text(json.dumps(test[0]))
+    assert "cannot give the references a top score" in bench.fails("rehearse")

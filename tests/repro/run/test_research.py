@@ -109,7 +109,7 @@ def test_memory_survives_a_resume_and_labels_stay_in_their_folders(copy, swept):
         ({"warm_start": 2, "analysis_batch": 0}, "warm_start was 1 and is now 2"),
         ({"num_beams": 2}, "num_beams was 1 and is now 2"),
         ({"datasets": [ESSAYS | {"clean_up_spaces": False}]}, "clean_up_spaces was true"),
-        ({"datasets": [ESSAYS | {"language": "zh"}]}, 'splitting was "13a" and is now "zh"'),
+        ({"datasets": [ESSAYS | {"language": "zh"}]}, 'splitting was "mixed" and is now "zh"'),
     ],
 )
 def test_changes_never_mix_with_old_records(copy, change, message):

@@ -232,13 +232,13 @@ def test_a_causal_model_runs_every_strategy(bench):
     assert "runs only T5 models" in bench.fails("run", "--engine", "fast")
 
 
-def test_text_that_the_model_or_rouge_cannot_see_is_counted(bench):
+def test_text_that_the_model_cannot_see_is_counted(bench):
     with (bench.folder / "pool.jsonl").open("a") as file:
         file.write(json.dumps({"id": "x", "input": "cat " * 600, "target": "東京"}) + "\n")
     bench.write(pool_size=100)
     output = bench.succeeds("data")
     assert "1 prompt shortened to 512 tokens; 1 target with characters" in output
-    assert "1 reference with letters that ROUGE ignores" in output
+    assert "ROUGE ignores" not in output
 
 
 def test_the_library_runs_a_study_and_reads_its_scores(finished):

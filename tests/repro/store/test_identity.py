@@ -170,16 +170,17 @@ def test_an_older_study_json_is_compared_on_what_it_holds(record, tmp_path):
     del older["strategy_parts"]
     for key in ("warm_start", "num_beams", "variants", "margin", "anytime_valid"):
         del older["settings"][key]
-    for key in ("metric_code", "metric_parts", "language", "splitting", "clean_up_spaces", "analysis_batch"):
+    for key in ("metric_code", "metric_parts", "language", "clean_up_spaces", "analysis_batch"):
         del older["datasets"][0][key]
     path.write_text(json.dumps(older))
     result = al4nlg("verify", record, "--against", tmp_path / "older")
     assert result.exit_code == 0, result.output
 
+    del older["datasets"][0]["splitting"]
     path.write_text(json.dumps(older | {"settings": older["settings"] | {"num_beams": 4}}))
-    assert (
-        "num_beams is 1, and 4 in the record" in al4nlg("verify", record, "--against", path.parents[1]).output
-    )
+    said = al4nlg("verify", record, "--against", path.parents[1]).output
+    assert "num_beams is 1, and 4 in the record" in said
+    assert 'the word splitting (words) is "mixed", and "13a" in the record' in said
 
 
 @pytest.mark.parametrize("swapped", [False, True])

@@ -79,6 +79,8 @@ def test_a_released_folder_is_judged_by_its_records_and_without_them_not_at_all(
     folder = shutil.copytree(ROOT / "tests/fixtures/released_run", tmp_path / "copy")
     record, mine = folder / "9228b25", folder / "mine.py"
     mine.write_text(mine.read_text().replace("lowest", "highest"))
+    with (folder / "9228b25.toml").open("a") as study:
+        study.write('language = "en"\n')  # the record's word splitting
     edited = shutil.copytree(record / "data", folder / "edited/data").parent
     options = ("--device", "cpu", "--threads", 1, "--strategy", "mine.py:shortest")
     assert al4nlg("run", folder / "9228b25.toml", "--out", edited, *options).exit_code == 0

@@ -65,6 +65,8 @@ def test_every_score_and_the_copy_baseline_are_those_of_the_new_metric(run, tmp_
 
 def test_the_studys_own_metric_gives_its_tables_back(run, tmp_path):
     assert "now split" not in rescore(run, dataset(run)["metric"])
+    assert (table(tmp_path / "new"), dataset(tmp_path / "new")["splitting"]) == (table(run), "mixed")
+    rescore(run, dataset(run)["metric"], "--language", "en")
     assert all(table(tmp_path / "new", name) == table(run, name) for name in ("scores.csv", "rounds.csv"))
 
 

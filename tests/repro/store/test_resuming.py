@@ -50,22 +50,17 @@ def test_older_records_whose_data_is_gone_have_no_words(finished):
     }
 
 
-def test_other_languages_that_were_scored_as_english_do_not_mix_with_right_scores(bench):
-    pool = bench.folder / "pool.jsonl"
-    rows = [
-        {"input": f"cat {n} " * 3, "target": f"grosser Hundeschlittenfuehrerlehrgang größer {n}"}
-        for n in range(40)
-    ]
-    pool.write_text("\n".join(map(json.dumps, rows)))
-    small = {"strategies": ["random"], "schedule": [1], "analysis_batch": 0}
-    bench.write([{"language": "en"}], **small)
-    bench.succeeds("run")  # these records lack a splitting, like those of the first release
-    bench.write(**small)
-    assert 'is now "intl". To keep the old splitting, give the dataset `language = "13a"`' in bench.fails(
-        "run"
-    )
-    bench.write([{"language": "13a"}], **small)
-    assert "0 of 1 jobs to do" in bench.succeeds("run")
+@pytest.mark.parametrize("splitting", ["13a", "char"])
+def test_a_folder_goes_on_with_the_word_splitting_that_it_was_made_with(bench, splitting):
+    small = {"strategies": ["random"], "analysis_batch": 0}
+    bench.write([{"metric": "bleu", "language": splitting}], schedule=[1], **small)
+    bench.succeeds("run")  # as a release did that chose the splitting from the test set
+    before = bench.rounds()
+    bench.write([{"metric": "bleu"}], schedule=[1, 1], **small)
+    bench.succeeds("run")
+    assert before.items() < bench.rounds().items()
+    rows = [*bench.table("rounds.csv"), *bench.table("baselines.csv")]
+    assert [f"tok:{splitting}|" in row["signature"] for row in rows] == [True] * 4
 
 
 @pytest.mark.parametrize(
