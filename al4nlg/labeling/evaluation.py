@@ -39,8 +39,9 @@ def measure_curve(
     groups = [group_of[example] for example in test]
     name, folder = model.task.metric, model.study.folder
     if name == "g_score":
-        log.warning("G-Score needs the formality classifier that a study trains, so chrF is used instead")
-        name = "chrf"
+        raise SettingsError(
+            "g_score needs the formality classifier that only a study trains: choose a metric such as chrf"
+        )
     check_metric(name, folder, test, task=model.task)
     splitting = splitting_for(model.task.language)
     require_top_score("The test rows", name, test, splitting, model.task, folder)

@@ -58,6 +58,8 @@ class Session:
             raise SettingsError("num_beams is for studies only: labeling decodes greedily")
         if max_new_tokens is not None:
             _check_count("max_new_tokens", max_new_tokens, 1)
+        if task == "formality":  # its own metric, G-Score, needs a classifier that only a study trains
+            metric = metric or "chrf"
         try:
             self.task = make_task(
                 task, prompt=prompt or None, metric=metric, max_new_tokens=max_new_tokens, language=language,
@@ -82,6 +84,8 @@ class Session:
                 f"{folder} {problem}. For a model that `train` did not save, pass --task or --prompt"
             )
         saved = recipe.model_dump(exclude={"format", "trained"}) if recipe else {}
+        if saved.get("metric") == "g_score":  # earlier releases stored it for formality, and scored with chrF
+            del saved["metric"]
         if {"task", "prompt"} & changes.keys():  # the saved columns belong to the saved prompt
             saved = {key: saved[key] for key in saved.keys() - {"task", "prompt", "table_version", "columns"}}
         columns = {**saved.get("columns", {}), **(changes.get("columns") or {})}

@@ -275,10 +275,14 @@ def test_rows_that_a_strategy_picked_are_no_test_set(strategy):
     assert (evaluation.test_rows, evaluation.curve[-1].labeled) == (5, 5)
 
 
-def test_formality_is_scored_with_chrf(caplog):
-    labeling = session(None, task="formality", labeled=[{"input": "hey", "target": "Hello."}])
-    assert labeling.evaluate([{"input": t, "target": t.upper()} for t in TEXTS[:3]]).curve[0].score == 100
-    assert "chrF is used instead" in caplog.text
+def test_formality_is_scored_with_chrf_unless_g_score_is_asked_for():
+    labeled, test = [{"input": "hey", "target": "Hello."}], [{"input": t, "target": t} for t in TEXTS[:3]]
+    assert session(None, task="formality", labeled=labeled).evaluate(test).metric == "chrf"
+    asked = session(None, task="formality", metric="g_score", labeled=labeled)
+    with pytest.raises(StudyError, match=r"g_score needs the formality classifier.*chrf"):
+        asked.evaluate(test)
+    asked.save("model")  # its recipe names G-Score, as those of earlier releases do
+    assert Session.load("model", labeled=labeled).evaluate(test).metric == "chrf"
 
 
 @pytest.fixture
