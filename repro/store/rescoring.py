@@ -27,6 +27,7 @@ from repro.store.layout import Layout
 from repro.store.provenance import INPUT_COLUMN, MAIN_TEXT, RecordedDataset, RecordedStudy, read_study
 from repro.store.records import RoundRecord, read_outputs, read_record
 from repro.store.scoring import new_splitting
+from repro.store.setup import metric_parts
 from repro.store.tables import publish
 from repro.store.tidy import BASELINES, BATCHES, ROUNDS, SCORES, SELECTIONS, Cells, score_cells
 
@@ -91,6 +92,7 @@ class Rescoring:
         before = dataset.metric
         dataset.rescored_from = f"{before} as the study ran it" if before == self.metric else before
         dataset.metric, dataset.metric_code = self.metric, metric_source(self.metric)
+        dataset.metric_parts = metric_parts(self.metric, Path.cwd())
         dataset.metric_input = MAIN_TEXT if needs_main_text(task) else INPUT_COLUMN
         dataset.language, dataset.splitting = language, splitting
         dataset.overrides = list(dict.fromkeys([*dataset.overrides, "metric"]))

@@ -83,7 +83,7 @@ def test_a_second_rescoring_replaces_the_first_whole(run, tmp_path):
     rescore(run, "mine.py:score", target="fresh")
     assert contents(tmp_path / "new") == contents(tmp_path / "fresh")
     assert {row["metric"] for row in table(tmp_path / "new")} == {"mine.py:score"}
-    assert dataset(tmp_path / "new")["metric_code"]
+    assert all(dataset(tmp_path / "new")[key] for key in ("metric_code", "metric_parts"))
     assert "name the folder of the run itself" in rescore("new", target="third", code=1)
 
 
