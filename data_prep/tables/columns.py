@@ -132,7 +132,7 @@ class ColumnLayout:
         return [text for text in texts if text]
 
     def _items(self, row: Row, column: int) -> list[object]:
-        value = row.cells.get(column)
+        value = None if self.version < 3 and column in row.merged else row.cells.get(column)
         if isinstance(value, SheetValue | ChatInput):
             value = value.as_of(self.version)
         if isinstance(value, dict) and "text" in value:

@@ -126,7 +126,8 @@ def _joined(streams: Sequence[RowStream]) -> RowStream:
             for row in stream.rows:
                 if (width := max(row.cells) + 1) > len(places):
                     places = place(stream.header + [""] * (width - len(stream.header)))
-                yield replace(row, cells={places[x]: value for x, value in row.cells.items()})
+                cells = {places[x]: value for x, value in row.cells.items()}
+                yield replace(row, cells=cells, merged=frozenset(places[x] for x in row.merged))
 
     parts = tuple(Table(stream.name, stream.header, []) for stream in streams)
     passed_over = tuple(table for stream in streams for table in stream.passed_over)

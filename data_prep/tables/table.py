@@ -21,6 +21,7 @@ class Row:
     place: str  # for messages: "pool.csv, line 7"
     cells: dict[int, object]  # by column, from 0; empty ones may be left out
     typed: bool = False  # whether its format has lists of its own, so that text which looks like one is text
+    merged: frozenset[int] = frozenset()  # the columns that are filled from a merged cell above
 
     @property
     def is_empty(self) -> bool:

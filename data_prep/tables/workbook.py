@@ -145,6 +145,7 @@ def _fill_merged(rows: dict[int, Row], merged: Sequence[tuple[int, int, int]], n
         if top > header and top in rows and x in rows[top].cells:
             for y in numbers[bisect_right(numbers, top) : bisect_right(numbers, end)]:
                 rows[y].cells[x] = rows[top].cells[x]
+                rows[y] = replace(rows[y], merged=rows[y].merged | {x})
 
 
 def _value(typed: Any, result: Any, no_result: Sequence[object]) -> object:

@@ -96,3 +96,18 @@ def test_prepared_data_is_kept_without_reading_its_table_again(has_results, tmp_
     results = {"recorded": before.record.sha256} if has_results else {"replace": True}
     prepare(spec, folder, test_size=6, raw=None, score_clusters=None, **results)
     assert load_prepared(folder) == before
+
+
+def test_merged_cells_are_empty_again_where_version_2_read_them_so(make, tmp_path, monkeypatch):
+    settings = {"prompt": "{tone}: {input}", "metric": "chrf", "pool": CASES / "merged.xlsx"}
+    spec = DatasetSpec(name="mails", **settings)
+    before = by_version_2(spec, tmp_path / "old", monkeypatch)
+    prepare(
+        spec, tmp_path / "again", test_size=6, raw=None, score_clusters=None, recorded=before.record.sha256
+    )
+    assert load_prepared(tmp_path / "again") == before
+    for data, tones in (
+        (before, {"formal", "casual", ""}),
+        (make("mails", **settings), {"formal", "casual"}),
+    ):
+        assert {example.extras[0][1] for example in data.train + data.test} == tones
