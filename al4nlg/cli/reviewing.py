@@ -97,7 +97,10 @@ def spot_check(
     "--with-records", is_flag=True, help="Add the records without outputs, so that a run can go on."
 )
 def export(out: Path, target: Path, with_records: bool) -> None:
-    """Copy the tables, settings and kept ids of OUT, which quote no dataset, to the new folder TARGET."""
+    """Copy the tables and settings of OUT to the new folder TARGET.
+
+    The copy quotes no dataset, and has no local paths and none of your tables' ids.
+    """
     click.echo(
         f"{export_folder(Layout(out), Layout(target), with_records=with_records)} files are in {target}"
     )

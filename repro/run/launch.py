@@ -15,6 +15,7 @@ from repro.run.preparation import Preparation
 from repro.run.progress import Progress
 from repro.run.scheduler import Scheduler, Workers, ask
 from repro.run.worker import Attempt, Outcome
+from repro.store.export import adopt_exported
 from repro.store.layout import Layout
 from repro.store.records import write_notes
 from repro.store.setup import Setup, check_code
@@ -55,6 +56,7 @@ def run_jobs(jobs: Sequence[Job], preparation: Preparation, workers: Workers) ->
     setup = Setup(
         study, layout, ready.checkpoint, ready.engine, workers.device, precision, sources, ready.classifiers
     )
+    adopt_exported(setup, ready.notes)
     setup.check_records()
     setup.store.discard_damaged()
     for dataset, notes in ready.notes.items():

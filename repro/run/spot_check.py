@@ -12,6 +12,7 @@ from repro.run.trajectory import WorkerCache, make_experiment
 from repro.store.identity import differences
 from repro.store.layout import Layout
 from repro.store.provenance import read_study
+from repro.store.row_numbers import ids_by_row_number, is_row_number
 from repro.store.setup import Setup
 from repro.store.tidy import JOB, SELECTIONS
 from repro.study import Study
@@ -30,6 +31,8 @@ def rerun_round(
     if found := differences(recorded, setup.describe(), [job.dataset]):
         raise SettingsError(f"{record.out} is not a run of the study {study.name!r}: {'; '.join(found)}")
     experiment = make_experiment(setup, job, WorkerCache())
+    ids = ids_by_row_number(layout, job.dataset) if any(map(is_row_number, picks)) else {}
+    picks = [ids.get(picked, picked) for picked in picks]
     position_of = {example.id: position for position, example in enumerate(experiment.pool)}
     _check_picks(picks, position_of.keys(), sum(recorded.settings.schedule[:number]), record)
     experiment.fit([position_of[picked] for picked in picks], number)

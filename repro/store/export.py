@@ -1,14 +1,25 @@
-"""The part of an output folder that may be published, since it quotes no dataset."""
+"""The part of an output folder that may be published. It quotes no dataset and names no local path."""
 
+import json
 import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
+from data_prep.atomic import write_text
 from data_prep.prepared import KEPT_IDS
 from repro.errors import StudyError
 from repro.store.checksums import pin_files, verify
+from repro.store.identity import with_strategy_code
 from repro.store.layout import Layout
-from repro.store.records import FirstBatchRecord, RoundRecord, read_record, write_record
-from repro.store.tidy import SCORES
+from repro.store.local_paths import PublicNames, without_paths
+from repro.store.provenance import RecordedDataset, RecordedStudy
+from repro.store.records import Record, RoundRecord, read_record, write_notes, write_record
+from repro.store.row_numbers import is_row_number, renamed_records, restore_ids, row_numbers
+from repro.store.setup import Setup
+from repro.store.tidy import BASELINES, BATCHES, ROUNDS, SCORES, SELECTIONS, Cells
 
 
 def export(layout: Layout, target: Layout, *, with_records: bool) -> int:
@@ -21,32 +32,107 @@ def export(layout: Layout, target: Layout, *, with_records: bool) -> int:
     if not SCORES.path(layout).is_file():
         raise StudyError(f"{SCORES.path(layout)} does not exist: run the study first")
     try:
-        return _copy(layout, target, with_records)
+        with layout.lock("tables"):
+            verify(layout)
+            return _Export(layout, target, with_strategy_code(layout)).write(with_records)
     except BaseException:  # the target was empty, and must be so again for the next try
         shutil.rmtree(target.out.resolve(), ignore_errors=True)
         raise
 
 
-def _copy(layout: Layout, target: Layout, with_records: bool) -> int:
-    def twin(path: Path) -> Path:
-        copy = target.out / path.relative_to(layout.out)
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        return copy
+def adopt_exported(setup: Setup, datasets: Iterable[str]) -> None:
+    """Give the records of these prepared datasets their labels and ids back, if they come from an export."""
+    layout, study = setup.layout, setup.describe()
+    public = PublicNames.of(study.settings, study.datasets)
+    for dataset in datasets:
+        with layout.lock(f"data {dataset}"):
+            for label in study.settings.strategies:
+                own, exported = (layout.strategy(dataset, name) for name in (label, public(label)))
+                if not own.exists() and _is_exported(exported):
+                    exported.rename(own)
+            restore_ids(layout, dataset)
 
-    with layout.lock("tables"):
-        verify(layout)
-        tables = [*layout.results.glob("[!.]*"), *layout.out.glob(f"data/*/{KEPT_IDS}")]
-        copies = [shutil.copyfile(path, twin(path)) for path in tables]
-    records = 0
-    if with_records:
-        for pattern, kind in (("round-*.jsonl", RoundRecord), ("first-batch.jsonl", FirstBatchRecord)):
-            for path in layout.out.glob(f"records/**/{pattern}"):
-                if record := read_record(path, kind):
-                    write_record(twin(path), record)
-                    records += 1
-        for path in layout.out.glob("records/*/notes.json"):
-            shutil.copyfile(path, twin(path))
-            records += 1
-    pin_files(target, copies)
-    shutil.rmtree(target.out / ".locks")
-    return len(copies) + records
+
+@dataclass(frozen=True)
+class _Export:
+    source: Layout
+    target: Layout
+    study: RecordedStudy
+
+    def write(self, with_records: bool) -> int:
+        texts = dict(self._tables())
+        for path, text in texts.items():
+            write_text(path, text)
+        records = [path for dataset in self.study.datasets if with_records for path in self._records(dataset)]
+        pin_files(self.target, texts)
+        shutil.rmtree(self.target.out / ".locks")
+        return len(texts) + len(records)
+
+    @cached_property
+    def _public(self) -> PublicNames:
+        return PublicNames.of(self.study.settings, self.study.datasets)
+
+    @cached_property
+    def _row_numbers(self) -> dict[str, dict[str, str]]:
+        """For each dataset that is a user's table. The ids of the built-in corpora are public."""
+        tables = (each.name for each in self.study.datasets if _may_be_a_table(each))
+        return {name.strip(): row_numbers(self.source, name) for name in tables}
+
+    def _tables(self) -> Iterator[tuple[Path, str]]:
+        yield self.target.study, without_paths(self.study).as_json()
+        for table in (SCORES, ROUNDS, SELECTIONS, BATCHES, BASELINES):
+            if table.path(self.source).is_file():
+                rows = list(table.read(self.source).values())
+                rows = list(self._numbered(rows)) if table is SELECTIONS else rows
+                yield table.path(self.target), table.as_csv(self._public(rows))
+        for dataset in self.study.datasets:
+            if (path := self.source.data(dataset.name) / KEPT_IDS).is_file():
+                yield self.target.data(dataset.name) / KEPT_IDS, path.read_text("utf-8")
+
+    def _numbered(self, selections: list[Cells]) -> Iterator[Cells]:
+        """A rescored folder has no data to number its rows by, so it loses the picks from users' tables."""
+        for row in selections:
+            numbers = self._row_numbers.get(row["dataset"])
+            if numbers is None or is_row_number(row["id"]):
+                yield row
+            elif row["id"] in numbers:
+                yield row | {"id": numbers[row["id"]]}
+
+    def _records(self, dataset: RecordedDataset) -> Iterator[Path]:
+        """Write them, and yield their paths."""
+        name, numbers = dataset.name, self._row_numbers.get(dataset.name.strip())
+        if numbers == {}:
+            return
+        if self.source.notes(name).is_file():
+            notes = self._public(json.loads(self.source.notes(name).read_bytes()))
+            write_notes(self.target, name, notes)
+            yield self.target.notes(name)
+        if zero_shot := read_record(self.source.zero_shot(name), RoundRecord):
+            yield self._write(self.target.zero_shot(name), zero_shot)
+        for label in self.study.settings.strategies:
+            target = self.target.strategy(name, self._public(label))
+            for folder in sorted(self.source.strategy(name, label).glob("repetition-*")):
+                for path, record in renamed_records(folder, numbers or {}):
+                    if isinstance(record, RoundRecord) and _may_quote(record.memory):
+                        break
+                    yield self._write(target / folder.name / path.name, record)
+
+    def _write(self, path: Path, record: Record) -> Path:
+        write_record(path, record.model_validate(self._public(record.model_dump())))
+        return path
+
+
+def _is_exported(strategy_folder: Path) -> bool:
+    """Any other round has its test outputs after it."""
+    rounds = [read_record(path, Record) for path in strategy_folder.glob("*/round-01.jsonl")]
+    return bool(rounds) and not any(record and record.following_bytes for record in rounds)
+
+
+def _may_be_a_table(dataset: RecordedDataset) -> bool:
+    """The name does not tell, since a user's table may have that of a corpus."""
+    return dataset.record is None or "pool" in dataset.record.settings
+
+
+def _may_quote(memory: Mapping[str, Any]) -> bool:
+    """Whether a strategy has kept any text, apart from the names of its variables."""
+    return '"' in json.dumps(list(memory.values())) or not all(map(str.isidentifier, memory))

@@ -120,7 +120,7 @@ def test_a_spot_check_reads_tables_that_a_spreadsheet_saved_and_takes_its_thread
 def test_a_spot_check_fails_on_a_broken_trainer_or_foreign_picks(record, tmp_path, wordy_t5, monkeypatch):
     bench, edited = learnable(tmp_path, wordy_t5), shutil.copytree(record, tmp_path / "edited")
     picks = edited / "results/selections.csv"
-    picks.write_text(picks.read_text().replace("row-", "other-"))
+    picks.write_text(picks.read_text().replace("row ", "other "))
     assert "distinct ones from this pool" in bench.fails("spot-check", "--against", edited)
     far = rescored(record, tmp_path / "far", lambda _: 900)
     assert "TOO FAR" in bench.fails("spot-check", "--against", far, "--round", 2)

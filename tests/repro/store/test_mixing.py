@@ -88,6 +88,8 @@ def test_a_released_folder_is_judged_by_its_records_and_without_them_not_at_all(
     result = al4nlg("verify", edited, "--against", record)
     assert "not the same experiment" in result.output
     assert "the code of mine.py:shortest" in result.output
+    al4nlg("export", record, folder / "export")
+    assert "is not the same experiment" in al4nlg("verify", edited, "--against", folder / "export").output
     shutil.rmtree(record / "records")
     result = al4nlg("verify", edited, "--against", record)
     assert (result.exit_code, "holds no hash of the code of mine.py:shortest" in result.output) == (1, True)
