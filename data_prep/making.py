@@ -61,7 +61,7 @@ def make_dataset(
     if corpus is None:
         read = _read_tables(spec, raw, version, tally)
     else:
-        files = find_corpus(spec, corpus, raw, warn=True)
+        files = find_corpus(spec, corpus, raw)
         log.info("preparing %s", spec.title)
         if corpus.filtered:
             read = _read_paraphrases(spec, corpus, files, score_clusters, version, tally)
@@ -79,7 +79,7 @@ def make_dataset(
             "The pool and the test set each need an input that the other lacks."
         )
     record = DatasetRecord(
-        upstream=bool(corpus and corpus.releases and not spec.files and not spec.members),
+        upstream=_is_upstream(spec, tally.read),
         licence=corpus.licence if corpus else "not stated",
         sources=read.sources,
         unit=corpus.unit if corpus else "examples",
@@ -96,6 +96,18 @@ def make_dataset(
         settings=data_settings(spec, version, test_size) | ({"version": version} if version > 1 else {}),
     )
     return MadeDataset(record, {TRAIN: train, TEST: test}, kept_ids)
+
+
+def _is_upstream(spec: DatasetSpec, rows: int) -> bool:
+    if not (corpus := spec.corpus) or not corpus.releases or spec.files or spec.members:
+        return False
+    if corpus.rows in (None, rows):
+        return True
+    log.warning(
+        "%s has %d rows here and %d upstream, so it is recorded as not the upstream release",
+        *(spec.title, rows, corpus.rows),
+    )
+    return False
 
 
 def data_settings(spec: DatasetSpec, version: int, test_size: int) -> dict[str, Any]:

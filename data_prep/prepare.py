@@ -150,7 +150,7 @@ def _changed_source(record: DatasetRecord, spec: DatasetSpec, raw: Path | None) 
         pairs = zip(record.sources, files, strict=True)
         compared = [(then, now) for then, (table, now) in pairs if not isinstance(table, HubTable)]
     else:
-        sources = find_corpus(spec, spec.corpus, raw, warn=False).records
+        sources = find_corpus(spec, spec.corpus, raw).records
         if spec.files:
             return _changed_files(record.sources, sources)
         # A release that has since been deleted, or unpacked, has not changed.

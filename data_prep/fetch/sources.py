@@ -93,7 +93,7 @@ class CorpusFiles:
     members: dict[Split, list[Member]] = field(default_factory=lambda: {"train": [], "test": []})
 
 
-def find_corpus(spec: DatasetSpec, corpus: Corpus, raw: Path | None, *, warn: bool) -> CorpusFiles:
+def find_corpus(spec: DatasetSpec, corpus: Corpus, raw: Path | None) -> CorpusFiles:
     """What this machine has of a built-in dataset."""
     files = CorpusFiles()
     if own := ([corpus.embedded] if corpus.embedded else spec.files):

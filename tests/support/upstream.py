@@ -12,6 +12,7 @@ import json
 import threading
 import zipfile
 from collections import defaultdict
+from dataclasses import replace
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
@@ -247,6 +248,8 @@ def upstream(tmp_path_factory, monkeypatch):
         if path.startswith("raw/")
     }
     monkeypatch.setattr(hashing, "published_hashes", lambda: published)
+    for name in ("debatesum", "tldr"):
+        monkeypatch.setitem(CORPORA, name, replace(CORPORA[name], rows=len(TRAIN) + len(TEST)))
     monkeypatch.setattr("pooch.core.time", SimpleNamespace(sleep=lambda _: None))  # no wait between tries
     with Upstream(write_releases(folder / "raw", "gyafc/")) as server:
         monkeypatch.setenv("AL4NLG_MIRROR", server.address)

@@ -10,7 +10,7 @@ from data_prep.errors import DataError, DownloadFailedError
 from data_prep.fetch.cache import cache_folder
 from data_prep.fetch.sources import needs_download
 from data_prep.spec import DatasetSpec
-from tests.support.upstream import _Handler, lines, release_files
+from tests.support.upstream import _Handler, cards, lines, posts, release_files, story
 
 DEBATESUM = "debatesum/DebateSumV3.csv"
 
@@ -105,3 +105,12 @@ def test_the_revision_and_the_hash_of_what_was_served_are_recorded(make, upstrea
 def test_what_an_earlier_release_downloaded_is_used(folder, make, write, upstream):
     write(cache_folder() / folder / "DebateSumV3.csv", release_files()[DEBATESUM])
     assert (make("debatesum").record.rows_read, upstream.requests) == (40, [])
+
+
+@pytest.mark.parametrize("name", ["debatesum", "tldr"])
+def test_other_rows_at_the_address_are_not_the_upstream_release(name, make, upstream):
+    others = cards((story(n), story(n), "Other") for n in range(20)).encode()
+    upstream.files[f"{name}/{CORPORA[name].releases[0].name}"] = (
+        posts(range(20)) if name == "tldr" else others
+    )
+    assert not make(name).record.upstream
