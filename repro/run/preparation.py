@@ -28,6 +28,7 @@ from repro.store.layout import Layout
 from repro.store.provenance import MAIN_TEXT
 from repro.store.records import Store
 from repro.store.scoring import settled_splitting, task_for_metric
+from repro.store.setup import metric_parts
 from repro.store.shared import SharedWork
 from repro.strategies import ORACLE
 from repro.study import Study
@@ -166,6 +167,11 @@ class Preparation:
         key = [task.metric, metric_source(task.metric, folder), splitting, classifier and classifier.name]
         if task.extra_fields:  # these decide which column is copied, and which one the metric reads
             key += [task.template, MAIN_TEXT if shown else None]
+        key += list((metric_parts(task.metric, folder) or {}).values())[1:]  # the files that it imports
+        if classifier:
+            from repro.models.formality import read_classifier_record
+
+            key.append(read_classifier_record(classifier)["weights"])
         try:
             return {"copy": work.json("copy-baseline", key, score)}
         except SettingsError as error:  # a user's metric may rightly fail on inputs, if it parses the outputs

@@ -8,12 +8,10 @@ from pathlib import Path
 from time import perf_counter
 
 from data_prep.prepared import PreparedDataset, load_prepared, read_dataset_record
-from repro.errors import SettingsError, StrategyError
 from repro.first_batch import analyze_first_batch, unlabeled_scores, warm_start_labels
 from repro.jobs import Job, draw_pool
 from repro.loop import Experiment, Round, Seeds
 from repro.metrics import make_metric
-from repro.metrics.metric import OwnMetric
 from repro.metrics.words import ENGLISH, count_words
 from repro.models.engines import LearnerCache
 from repro.store.records import FirstBatchRecord, RoundRecord, picks_digest, write_record
@@ -70,8 +68,6 @@ def make_experiment(setup: Setup, job: Job, cache: WorkerCache) -> Experiment:
         folder=study.folder,
         task=task_for_metric(setup.store, study.dataset(job.dataset)),
     )
-    if isinstance(metric, OwnMetric) and metric.source != setup.metric_sources[job.dataset]:
-        raise SettingsError(f"the code of the metric {task.metric} has changed since this run began")
     return Experiment(
         learner=learner,
         metric=metric,
@@ -104,8 +100,7 @@ class _Trajectory:
         learner = SharedLearner(experiment.learner, self.shared, sum(study.schedule[: study.warm_start]))
         self.experiment = replace(experiment, learner=learner)
         self.strategy = make_strategy(variant, self.experiment, study.folder)
-        if not variant.function and variant.digest(study.folder) != setup.strategy_sources.get(job.strategy):
-            raise StrategyError(f"the code of {variant.name} has changed since this run began")
+        setup.check_code_is_unchanged(job)
 
     def zero_shot(self) -> None:
         setup, dataset = self.setup, self.job.dataset

@@ -140,7 +140,8 @@ def _read_study(source: Layout) -> RecordedStudy:
             f"{source.out} holds no test outputs. Exported and rescored folders keep none, "
             "so name the folder of the run itself."
         )
-    verify(source, optional=("data", "figures", "report.html"))  # an edited table must not get a new checksum
+    # An edited table must not get a new checksum.
+    verify(source, optional=("data", "figures", "report.html", "samples.html"))
     return study
 
 

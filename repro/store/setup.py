@@ -117,7 +117,6 @@ class Setup:
         return RecordFacts(self.describe(), job.dataset, job.strategy)
 
     def check_job(self, job: Job) -> None:
-        self.check_code_is_unchanged(job)
         self.facts_of(job).check(self.layout, job.repetition)
 
     def check_code_is_unchanged(self, job: Job) -> None:

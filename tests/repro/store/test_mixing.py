@@ -119,3 +119,16 @@ def test_records_are_bound_to_the_classifier_s_weights(bench, formality_model, m
     as_an_older_release_wrote_them(bench.out, "weights")
     assert "1 of 2 jobs to do" in bench.succeeds("run")
     assert "Accepted" in al4nlg("verify", bench.out, "--against", record).output  # a rerun trains its own
+
+
+def test_the_copy_baseline_and_a_rescoring_follow_the_metric_s_helper(own):
+    write(own)
+    own.succeeds("data")
+    (own.folder / "scaling.py").write_text("SCALE = 270")
+    own.succeeds("run")
+    assert [row["score"] for row in own.table("baselines.csv")] == ["270.000000"]
+
+    (own.folder / "scaling.py").write_text("SCALE = 1")
+    rescored = own.folder / "rescored"
+    al4nlg("rescore", own.out, "--metric", f"{own.folder}/mine.py:score", "--out", rescored)
+    assert "scaling.py" in al4nlg("verify", rescored, "--against", own.out).output
