@@ -79,8 +79,9 @@ def _tests(store: Store, dataset: str, runs: dict[Job, list[RoundRecord]]) -> li
 
 
 def _quote(example: Example) -> dict[str, str]:
-    answer = "" if example.answer is None else f"\nAnswer: {_cut(example.answer)}"
-    return {"id": example.id, "input": _cut(example.input) + answer, "reference": _cut(example.references[0])}
+    named = [*example.extras, *([] if example.answer is None else [("Answer", example.answer)])]
+    text = _cut(example.input) + "".join(f"\n{name}: {_cut(cell)}" for name, cell in named)
+    return {"id": example.id, "input": text, "reference": _cut(example.references[0])}
 
 
 def _cut(text: str) -> str:
