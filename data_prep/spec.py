@@ -34,12 +34,14 @@ class DatasetSpec(BaseModel):
     pool: TableSource | None = None
     test: TableSource | None = None
     columns: dict[str, str | tuple[str, ...]] = {}
+    table_version: int | None = Field(default=None, ge=1, le=TABLE_VERSION)  # to repeat an older record
 
     prompt: str | None = None
     metric: str | None = Field(default=None, min_length=1)
     max_new_tokens: int | None = Field(default=None, ge=1)
     language: str | None = Field(default=None, min_length=1)
     clean_up_spaces: bool = True
+    verbatim: bool | None = None  # whether labels keep every character; by default those of a user's table do
 
     filter: bool = True  # false takes one seeded pair of each cluster, without BERTScore
     kept_ids: File | None = None  # an earlier run's kept_ids.txt, in place of the filter
@@ -57,7 +59,7 @@ class DatasetSpec(BaseModel):
 
     @property
     def resolved_task(self) -> Task:
-        return self.task_as_of(TABLE_VERSION)
+        return self.task_as_of(self.table_version or TABLE_VERSION)
 
     def task_as_of(self, version: int) -> Task:
         """The task by which that version of the rules reads a table."""
@@ -96,7 +98,7 @@ class DatasetSpec(BaseModel):
 
         For tables, version 1 sorted the references, and versions 1 and 2 knew no near copies.
         """
-        return self.corpus.version if self.corpus else TABLE_VERSION
+        return self.corpus.version if self.corpus else self.table_version or TABLE_VERSION
 
     def check_files(self) -> None:
         named = [("files", file) for file in self.files]
@@ -142,6 +144,8 @@ class DatasetSpec(BaseModel):
         corpus = CORPORA[self.name]
         if self.test is not None or self.columns:
             raise ValueError(f"dataset {self.name!r}: `test` and `columns` go with a `pool` of your own")
+        if self.table_version:
+            raise ValueError(f"dataset {self.name!r}: `table_version` goes with a `pool` of your own")
         if self.task not in (None, corpus.task.name):
             raise ValueError(f"the task of {self.name!r} is {corpus.task.name}, not {self.task}")
         known = [part.name for release in corpus.releases for part in release.parts]

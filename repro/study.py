@@ -14,6 +14,7 @@ from pydantic_core import ErrorDetails
 from data_prep.corpora import CORPORA
 from data_prep.files import home_expanded
 from data_prep.spec import DatasetSpec
+from data_prep.tasks import Task
 from repro.errors import SettingsError
 from repro.models.engines import ENGINES
 from repro.models.learner import EngineName, EngineSettings, Precision, Training
@@ -51,16 +52,18 @@ class Study(StudySettings):
         return StrategySettings(self.idds_weight, self.mc_passes, self.mc_candidates)
 
     def engine_settings(
-        self, device: str, precision: Precision, max_new_tokens: int, clean_up_spaces: bool = True
+        self, device: str, precision: Precision, task: Task, *, verbatim: bool = False
     ) -> EngineSettings:
         return EngineSettings(
             device,
             precision,
             self.max_input_tokens,
-            max_new_tokens,
+            task.max_new_tokens,
             self.batch_tokens,
             Training(**self.model_dump(include=set(TRAINING_KEYS))),
-            clean_up_spaces=clean_up_spaces,
+            clean_up_spaces=task.clean_up_spaces,
+            verbatim=verbatim,
+            template=task.template,
         )
 
     def dataset(self, name: str) -> DatasetSpec:

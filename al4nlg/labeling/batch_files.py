@@ -23,6 +23,7 @@ from al4nlg.labeling.keys import (
     DRAFT,
     DRAFT_BESIDE_THE_POOLS,
     DRAFT_CHECK,
+    DRAFT_NOTE,
     HOLDOUT,
     KEY,
     SELECTED_BY,
@@ -75,7 +76,7 @@ def write_batch(path: Path, ledger: Ledger, batch: Sequence[BatchRow]) -> None:
 def _write_tasks(path: Path, ledger: Ledger, batch: Sequence[BatchRow]) -> None:
     """The labeling config goes beside the tasks, unless the user has edited the one that is there."""
     task, examples = ledger.task, ledger.pool.by_id
-    tasks = (label_studio.task_of(task, examples[row.id], row.selected_by, row.draft) for row in batch)
+    tasks = (label_studio.task_of(task, examples[row.id], row) for row in batch)
     with writing(path) as scratch:
         write_json(scratch, tasks, as_list=True)
     if is_replaceable(config := path.with_suffix(".xml")):
@@ -109,7 +110,8 @@ def _is_untouched(ledger: Ledger, path: Path) -> bool:
         ]
         if not picks or len(set(ways) - {HOLDOUT}) > 1:
             return False
-        rows = zip(picks, scores, ways, drafts or [None] * len(ids), strict=True)
+        notes = [*map(as_text, column(DRAFT_NOTE))] or [""] * len(ids)
+        rows = zip(picks, scores, ways, drafts or [None] * len(ids), notes, strict=True)
         batch = [BatchRow.of(*row) for row in rows]
         has_keys = key_column(table, ()) is not None  # older sheets have none
         sheet = _sheet(ledger.pool, batch, path.suffix.lower(), with_keys=has_keys)
@@ -140,6 +142,8 @@ def _own_columns(pool: Pool, rows: Sequence[BatchRow]) -> dict[str, Sequence[obj
     if any(row.draft is not None for row in rows):
         ours[DRAFT_CHECK] = [draft_check(row.draft) if row.draft else "" for row in rows]
         ours[DRAFT] = [row.draft for row in rows]
+    if any(row.draft_note for row in rows):
+        ours[DRAFT_NOTE] = [row.draft_note for row in rows]
     return ours | {"target": [""] * len(rows)}
 
 
@@ -160,7 +164,7 @@ def _sheet(
         if name_key(title) == "target" and x not in layout.targets:  # would be read back as labels
             titles[x] = DISPLACED
         else:
-            titles[x] = set_apart(title, (SELECTED_BY, DRAFT_CHECK))
+            titles[x] = set_apart(title, (SELECTED_BY, DRAFT_CHECK, DRAFT_NOTE))
     taken = {name_key(title) for title in titles.values()}
     renamed = {KEY: key_title(taken), DRAFT: DRAFT_BESIDE_THE_POOLS if DRAFT in taken else DRAFT}
     ours = {renamed.get(name, name): values for name, values in ours.items()}

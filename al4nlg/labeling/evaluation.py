@@ -55,7 +55,7 @@ def measure_curve(
         log.info("Point %d of %d: %d labels.", number, len(counts), count)
         subset = {example.id for example in order[:count]}
         model.train([example for example in labeled if example.id in subset])
-        curve[count] = jackknife(name, metric, model.outputs(test), test, groups)
+        curve[count] = jackknife(name, metric, [each.text for each in model.outputs(test)], test, groups)
     return judge(name, len(test), curve, copy)
 
 

@@ -8,7 +8,16 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
-from al4nlg.labeling.keys import DRAFT_CHECK, ROW_ID, SELECTED_BY, UNUSABLE, draft_check, set_apart, the_pools
+from al4nlg.labeling.keys import (
+    DRAFT_CHECK,
+    DRAFT_NOTE,
+    ROW_ID,
+    SELECTED_BY,
+    UNUSABLE,
+    draft_check,
+    set_apart,
+    the_pools,
+)
 from data_prep.errors import DataError
 from data_prep.tables.cells import as_text
 from data_prep.tables.table import SCORE, Row, Table, name_key
@@ -98,7 +107,7 @@ def _flat_entries(
 ) -> tuple[list[_Entry], dict[str, Revision]]:
     """These exports do not say which columns were entered and which came with the task."""
     entries, revisions, submitted = [], {}, []
-    known = {ROW_ID, DRAFT_CHECK, UNUSABLE, "target", *FLAT_COLUMNS}
+    known = {ROW_ID, DRAFT_CHECK, DRAFT_NOTE, UNUSABLE, "target", *FLAT_COLUMNS}
     for row in table.rows:
         cells = _set_apart(_record(table, row), shown)
         record = {name_key(title) if name_key(title) in known else title: v for title, v in cells.items()}

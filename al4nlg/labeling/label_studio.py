@@ -7,6 +7,7 @@ from al4nlg.labeling.exports import FLAT_COLUMNS, JsonObject
 from al4nlg.labeling.files import texts_of
 from al4nlg.labeling.keys import (
     DRAFT_CHECK,
+    DRAFT_NOTE,
     RESERVED,
     ROW_ID,
     SELECTED_BY,
@@ -17,18 +18,20 @@ from al4nlg.labeling.keys import (
     set_apart,
     text_key,
 )
+from al4nlg.labeling.picking import BatchRow
 from data_prep.examples import Example
 from data_prep.tables.table import name_key
 from data_prep.tasks import Task
 
 
-def task_of(task: Task, example: Example, selected_by: str, draft: str | None) -> JsonObject:
+def task_of(task: Task, example: Example, row: BatchRow) -> JsonObject:
     """Only the columns that the model reads are shown to the annotator."""
-    texts = texts_of(example, task)
+    texts, selected_by, draft = texts_of(example, task), row.selected_by, row.draft
     shown = {key: texts.get(name, "") for name, key in _shown_keys(task).items()}
     stored = {set_apart(name, RESERVED | FLAT_COLUMNS): text for name, text in texts.items()}
     key = RowKey.of(text_key(example), example.id, selected_by, had_draft=bool(draft))
     data = {ROW_ID: example.id, key_title(texts): str(key), **stored, **shown, SELECTED_BY: selected_by}
+    data[DRAFT_NOTE] = row.draft_note  # every task needs each key that the config shows
     if not draft:
         return {"data": data}
     result = {"from_name": "target", "to_name": "shown_1", "type": "textarea", "value": {"text": [draft]}}
@@ -44,6 +47,7 @@ def labeling_config(task: Task) -> str:
         lines += [f"<Header value={_title(name)}/>", f'<Text name="shown_{number}" value="${key}"/>']
     lines += [
         f"<Header value={_title(task.name)}/>",
+        f'<Text name="note" value="${DRAFT_NOTE}"/>',
         '<TextArea name="target" toName="shown_1" rows="4" editable="true" maxSubmissions="1"/>',
         f'<Choices name="{UNUSABLE}" toName="shown_1"><Choice value="{UNUSABLE}"/></Choices>',
     ]

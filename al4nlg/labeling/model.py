@@ -1,8 +1,10 @@
 """The model of a labeling session."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
 from data_prep.examples import Example
 from data_prep.tasks import Task
@@ -10,65 +12,124 @@ from repro.loop import Seeds, fine_tune
 from repro.models.checkpoints import Checkpoint, fetch_checkpoint
 from repro.models.deferred import DeferredLearner
 from repro.models.engines import load_learner, resolve_engine
-from repro.models.learner import Learner
+from repro.models.learner import EngineSettings, Learner, ReusableLearner
 from repro.study import Study
-from repro.text_audit import audit_text, refuse_unreadable, report_audit
+from repro.text_audit import audit_text, refuse_unreadable, refuse_unwritable, report_audit
+
+if TYPE_CHECKING:
+    from repro.models.tokens import Codec
 
 log = logging.getLogger(__name__)
 
 _AUDITED_ROWS = 2_000  # of a larger pool, so that it is not tokenized a second time
 
 
-class SessionModel(DeferredLearner):
-    """It knows the task, and checks before its first use that it can read the user's text."""
+class NotedOutput(NamedTuple):
+    text: str
+    note: str  # why the text may be incomplete, or empty
 
-    def __init__(self, study: Study, task: Task, device: str | None, *, progress: bool) -> None:
-        super().__init__(self._load)
-        self.study, self.task, self._device, self._progress = study, task, device, progress
-        self.seeds = Seeds(study.seed, "", 1)
-        self._checkpoint: Checkpoint | None = None
+
+class SessionModel(DeferredLearner):
+    """It knows the task and the labels so far, and checks before its use that it can read and write them.
+
+    With `keep_limit`, the task's output limit holds however long the labels are.
+    """
+
+    def __init__(
+        self,
+        study: Study,
+        task: Task,
+        labeled: Callable[[], Sequence[Example]],
+        device: str | None,
+        *,
+        keep_limit: bool,
+        progress: bool,
+    ) -> None:
+        super().__init__(lambda: self._engine)
+        self.study, self.task, self.seeds = study, task, Seeds(study.seed, "", 1)
+        self._labeled, self._device, self._keep_limit, self._progress = labeled, device, keep_limit, progress
+        self._codec: tuple[list[str], Codec] | None = None  # with the labels that it follows
         self._unaudited: tuple[str, Sequence[Example]] | None = None
         self._audited: set[tuple[str, int]] = set()
 
-    @property
+    @cached_property
     def checkpoint(self) -> Checkpoint:
-        if self._checkpoint is None:
-            self._checkpoint = fetch_checkpoint(self.study.locate(self.study.model), self.study.revision)
-        return self._checkpoint
+        return fetch_checkpoint(self.study.locate(self.study.model), self.study.revision)
+
+    @property
+    def codec(self) -> "Codec":
+        """Its settings follow all labels so far, also while the model is trained on a part of them."""
+        labels = [example.references[0] for example in self._labeled()]
+        if self._codec is None or self._codec[0] != labels:
+            self._codec = labels, self._codec_for(labels)
+        return self._codec[1]
 
     def audit(self, title: str, examples: Sequence[Example]) -> None:
-        """Before the model's next use, check that it can read these examples."""
+        """Before the model's next use, check that it can read these examples, and count what it misses."""
         self._unaudited = (
             (title, examples) if examples and (title, len(examples)) not in self._audited else None
         )
 
+    def check_readable(self, title: str, examples: Sequence[Example]) -> None:
+        refuse_unreadable(title, examples, self.task, self.codec)
+
     def train(self, examples: Sequence[Example]) -> None:
         fine_tune(self, self.task, examples, self.seeds.of("training", len(examples)))
 
-    def outputs(self, examples: Sequence[Example]) -> list[str]:
-        return [output.text for output in self.generate([*map(self.task.prompt, examples)])]
+    def outputs(self, examples: Sequence[Example]) -> list[NotedOutput]:
+        prompts = [*map(self.task.prompt, examples)]
+        outputs, codec, noted = self.generate(prompts), self.codec, []
+        bodies = codec.prompt_losses([replace(prompt, before="", after="") for prompt in prompts])
+        for output, whole, body in zip(outputs, codec.prompt_losses(prompts), bodies, strict=True):
+            reasons = {
+                f"The output was cut at {codec.settings.max_new_tokens} tokens.": output.hit_limit,
+                f"The input was shortened to {codec.max_input_tokens} tokens.": whole.shortened,
+                "The input has characters that the model cannot read.": body.unknown,
+            }
+            noted.append(NotedOutput(output.text, " ".join(why for why, holds in reasons.items() if holds)))
+        return noted
 
     def fitted(self) -> Learner:
+        settings = self.codec.settings
         if self._unaudited:
             self._audit(*self._unaudited)
             self._unaudited = None
+        if self._engine.settings != settings:
+            self._engine.configure(settings)
+            self._learned = None
         if self.lesson.prompts and not self.is_fitted:
             log.info("Fine-tuning %s on %d labels.", self.study.model, len(self.lesson.prompts))
         return super().fitted()
 
-    def _audit(self, title: str, examples: Sequence[Example]) -> None:
-        refuse_unreadable(title, examples, self.task, self.checkpoint)
-        sample, limit = examples[:: 1 + len(examples) // _AUDITED_ROWS], self.study.max_input_tokens
-        counts = audit_text(sample, self.task, self.checkpoint, limit)
-        counts.pop("references_beyond_rouge", None)
-        report_audit(title + " (a sample)" * (len(sample) < len(examples)), counts, limit)
-        self._audited.add((title, len(examples)))
+    @cached_property
+    def _engine(self) -> ReusableLearner:
+        engine = resolve_engine(self.study.engine, self.checkpoint)
+        return load_learner(engine, self.checkpoint, self.codec.settings)
 
-    def _load(self) -> Learner:
+    @cached_property
+    def _settings(self) -> EngineSettings:
         from repro.models.devices import resolve_device, resolve_precision
 
-        study, task, device = self.study, self.task, resolve_device(self._device)
-        precision = resolve_precision(study.precision, device)
-        settings = study.engine_settings(device, precision, task.max_new_tokens, task.clean_up_spaces)
-        settings = replace(settings, show_progress=self._progress)
-        return load_learner(resolve_engine(study.engine, self.checkpoint), self.checkpoint, settings)
+        study, device = self.study, resolve_device(self._device)
+        settings = study.engine_settings(device, resolve_precision(study.precision, device), self.task)
+        return replace(settings, show_progress=self._progress)
+
+    def _codec_for(self, labels: list[str]) -> "Codec":
+        from repro.models.tokens import Codec
+
+        # A model that an earlier release saved reads text as it did then, until it is trained again.
+        verbatim = self.task.table_version >= 3 or bool(labels)
+        codec = Codec(self.checkpoint, replace(self._settings, verbatim=verbatim))
+        codec.follow(labels, keep_limit=self._keep_limit)
+        refuse_unreadable("The labeled rows", self._labeled(), self.task, codec)
+        refuse_unwritable("The labeled rows", self._labeled(), codec)
+        return codec
+
+    def _audit(self, title: str, examples: Sequence[Example]) -> None:
+        self.check_readable(title, examples)
+        sample = examples[:: 1 + len(examples) // _AUDITED_ROWS]
+        counts = audit_text(sample, self.task, self.codec)
+        report_audit(
+            title + " (a sample)" * (len(sample) < len(examples)), counts, self.codec.max_input_tokens
+        )
+        self._audited.add((title, len(examples)))

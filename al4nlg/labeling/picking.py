@@ -35,10 +35,14 @@ class BatchRow:
     selected_by: str  # the strategy, or "holdout"
     draft: str | None
     extras: dict[str, str] = field(default_factory=dict)  # the prompt's further columns
+    draft_note: str = ""  # why the draft may be incomplete
 
     @classmethod
-    def of(cls, example: Example, score: float | None, selected_by: str, draft: str | None) -> "BatchRow":
-        return cls(example.id, example.input, example.answer, score, selected_by, draft, dict(example.extras))
+    def of(
+        cls, example: Example, score: float | None, selected_by: str, draft: str | None = None, note: str = ""
+    ) -> "BatchRow":
+        texts = example.id, example.input, example.answer
+        return cls(*texts, score, selected_by, draft, dict(example.extras), note)
 
 
 class Picker:
@@ -55,7 +59,7 @@ class Picker:
         _check_left(fewest + holdout, len(state.unlabeled))
         pool = shuffled([*state.labeled, *state.unlabeled], study.seed)
         tests = self._draw_tests(state, [example for example in pool if not example.references], holdout)
-        batch = [BatchRow.of(example, None, HOLDOUT, None) for example in tests]
+        batch = [BatchRow.of(example, None, HOLDOUT) for example in tests]
         pool = self._overlap.apart(pool, tests)
         left = sum(not example.references for example in pool)
         _check_left(fewest, left, " that overlap no test row")
@@ -63,9 +67,8 @@ class Picker:
         if not n:
             return batch
         picks, scores = self._pick(pool, state, study, n)
-        texts = self._model.outputs(picks) if drafts else [None] * n
-        rows = zip(picks, scores, texts, strict=True)
-        return batch + [BatchRow.of(pick, score, study.strategies[0], text) for pick, score, text in rows]
+        rows = zip(picks, scores, self._model.outputs(picks) if drafts else [()] * n, strict=True)
+        return batch + [BatchRow.of(pick, score, study.strategies[0], *draft) for pick, score, draft in rows]
 
     def _draw_tests(self, state: LabelingState, unlabeled: Sequence[Example], count: int) -> list[Example]:
         """Whole groups, as in a study. None overlaps a labeled row, which could then not be trained on."""

@@ -1,6 +1,7 @@
 """A model's outputs for a user's rows."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -15,7 +16,7 @@ from al4nlg.labeling.files import (
     table_of,
     write_rows,
 )
-from al4nlg.labeling.model import SessionModel
+from al4nlg.labeling.model import NotedOutput, SessionModel
 from data_prep.errors import DataError
 from data_prep.examples import Example
 from data_prep.tables.columns import ColumnLayout, Names, find_layout, names_sought
@@ -27,6 +28,8 @@ from repro.models.batches import progress_bar
 log = logging.getLogger(__name__)
 
 OUTPUT = "output"
+COLUMNS = (OUTPUT, "output_note")
+_NO_TEXT = NotedOutput("", "The row has no text.")
 _ROWS_AT_ONCE = 1_000
 _EXCEL_ROWS = 1_048_575  # below the header
 
@@ -35,7 +38,7 @@ class Prediction:
     def __init__(self, model: SessionModel, names: Names) -> None:
         self._model, self._task, self._names = model, model.task, names
         self._sought = names_sought(model.task, names)
-        self._blank = self._cut = 0
+        self._notes: Counter[str] = Counter()
 
     def texts(self, rows: Rows) -> list[str]:
         if not paths_in(rows):  # a further column keeps an empty row from being dropped
@@ -45,10 +48,10 @@ class Prediction:
                 return []
         table = table_of(rows, "the rows", self._task, self._sought)
         layout = self._layout(table)
-        self._model.audit("The rows", _examples(table.rows, layout))
+        self._model.check_readable("The rows", _examples(table.rows, layout))
         outputs = self._outputs(table.rows, layout)
         self._report()
-        return outputs
+        return [output.text for output in outputs]
 
     def write(self, files: list[Path], output: Path, *, progress: bool) -> int:
         suffix = format_of(output)
@@ -61,17 +64,17 @@ class Prediction:
                 f"{output}: a worksheet cannot hold {count:,} rows; write a .csv or .parquet file"
             )
         titles = [*layout.header, *[""] * (width - len(layout.header))]
-        header = [f"{title} (original)" if name_key(title) == OUTPUT else title for title in titles]
+        header = [f"{title} (original)" if name_key(title) in COLUMNS else title for title in titles]
 
         def rows() -> Iterator[list[object]]:
             # Within a piece, the model shows a bar of its own.
             with progress_bar("All rows", count, progress and count > _ROWS_AT_ONCE) as bar:
                 for piece in stream_table(files, self._sought, _ROWS_AT_ONCE):
-                    for row, text in zip(piece.rows, self._outputs(piece.rows, layout), strict=True):
-                        yield [*map(row.cells.get, range(width)), text]
+                    for row, noted in zip(piece.rows, self._outputs(piece.rows, layout), strict=True):
+                        yield [*map(row.cells.get, range(width)), *noted]
                     bar.update(len(piece.rows))
 
-        write_rows(output, [*header, OUTPUT], rows())
+        write_rows(output, [*header, *COLUMNS], rows())
         self._report()
         return count
 
@@ -84,7 +87,7 @@ class Prediction:
         for piece in chain([first], pieces):
             _examples(piece.rows, layout)
             count, width = count + len(piece.rows), max(width, *(max(row.cells) + 1 for row in piece.rows))
-        self._model.audit(
+        self._model.check_readable(
             "The first rows" if count > _ROWS_AT_ONCE else "The rows", _examples(first.rows, layout)
         )
         return layout, count, width
@@ -93,23 +96,16 @@ class Prediction:
         """New rows may lack the id and the target that the training rows had."""
         return replace(find_layout(table, self._task, self._names, lenient=True), id=None, targets=())
 
-    def _outputs(self, rows: Sequence[Row], layout: ColumnLayout) -> list[str]:
-        """A row without text gets an empty output."""
-        filled = [at for at, row in enumerate(rows) if layout.has_text(row)]
-        prompts = [*map(self._task.prompt, _examples(rows, layout))]
-        outputs = dict(zip(filled, self._model.generate(prompts) if prompts else [], strict=True))
-        self._blank += len(rows) - len(outputs)
-        self._cut += sum(output.hit_limit for output in outputs.values())
-        return [outputs[at].text if at in outputs else "" for at in range(len(rows))]
+    def _outputs(self, rows: Sequence[Row], layout: ColumnLayout) -> list[NotedOutput]:
+        examples = _examples(rows, layout)
+        written = iter(self._model.outputs(examples) if examples else [])
+        outputs = [next(written) if layout.has_text(row) else _NO_TEXT for row in rows]
+        self._notes.update(output.note for output in outputs if output.note)
+        return outputs
 
     def _report(self) -> None:
-        if self._blank:
-            log.warning("%d rows have no text, so their output is empty", self._blank)
-        if self._cut:
-            limit = self._task.max_new_tokens
-            log.warning(
-                "%d outputs were cut at %d tokens; --max-new-tokens raises the limit", self._cut, limit
-            )
+        for note, count in self._notes.most_common():
+            log.warning("For %d of the rows: %s", count, note)
 
 
 def _examples(rows: Sequence[Row], layout: ColumnLayout) -> list[Example]:

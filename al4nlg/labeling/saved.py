@@ -35,18 +35,18 @@ class Recipe(BaseModel):
 
 
 def recipe_of(model: SessionModel, names: Names, labels: int) -> Recipe:
-    task, study = model.task, model.study
+    task, study, settings = model.task, model.study, model.codec.settings
     base = {"model": last_name(study.model), "revision": model.checkpoint.revision, "labels": labels}
     return Recipe(
         task=task.name,
         prompt=task.template,
         metric=last_name(task.metric),
         language=task.language,
-        clean_up_spaces=task.clean_up_spaces,
+        clean_up_spaces=settings.clean_up_spaces,
         table_version=task.table_version,
         columns={ours: list(theirs) for ours, theirs in names.items() if ours not in TARGET_ROLES},
         max_input_tokens=study.max_input_tokens,
-        max_new_tokens=task.max_new_tokens,
+        max_new_tokens=settings.max_new_tokens,
         trained=base | study.model_dump(include={"seed", *TRAINING_KEYS}),
     )
 

@@ -69,8 +69,10 @@ class Session:
             if prompt:
                 raise
             raise SettingsError(str(error)) from None
-        self._model = SessionModel(study, self.task, device, progress=progress)
         self._ledger = Ledger(pool, self.task, columns or {})
+        self._model = SessionModel(
+            study, self.task, lambda: self.labeled, device, keep_limit=bool(max_new_tokens), progress=progress
+        )
         self._picker, self._progress = Picker(self._model, self._ledger.overlap), progress
         self.label(labeled)
 
@@ -176,7 +178,7 @@ class Session:
         return self._prediction().texts(rows)
 
     def predict_file(self, file: str | Path | Sequence[str | Path], output: str | Path) -> int:
-        """Write the file's rows with a column `output`, a thousand at a time, and return their number."""
+        """Write the file's rows with the columns `output` and `output_note`, and return their number."""
         files = [home_expanded(path) for path in ([file] if isinstance(file, str | Path) else file)]
         check_writable(home_expanded(output), [*files, *self._ledger.files])
         return self._prediction().write(files, home_expanded(output), progress=self._progress)

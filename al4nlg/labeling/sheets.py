@@ -13,6 +13,7 @@ from al4nlg.labeling.keys import (
     DRAFT,
     DRAFT_BESIDE_THE_POOLS,
     DRAFT_CHECK,
+    DRAFT_NOTE,
     HOLDOUT,
     SELECTED_BY,
     RowKey,
@@ -65,8 +66,15 @@ class Sheet:
     @property
     def own_columns(self) -> set[int]:
         """The columns that we added beside `id` and `target`."""
-        ours = (self._key, self._score, self._selected_by, self._draft, self._check) if self.is_ours else ()
-        return {column for column in ours if column is not None}
+        ours = (
+            self._key,
+            self._score,
+            self._selected_by,
+            self._draft,
+            self._check,
+            self.table.find(DRAFT_NOTE),
+        )
+        return {column for column in ours if column is not None and self.is_ours}
 
     def rows_with_text(self) -> list[Row]:
         """A label without its text is an error, apart from the few that studies also allow a corpus."""

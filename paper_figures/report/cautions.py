@@ -14,6 +14,7 @@ LOST_TEXT = {
     "targets_shortened": "a target that was shortened to fit the model",
     "prompts_with_unknown_tokens": "a prompt with characters that the model reads as <unk>",
     "targets_with_unknown_tokens": "a target with characters that the model reads as <unk>",
+    "targets_left_out": "a target that the model cannot write, which is not trained on",
     "references_beyond_rouge": "a reference with letters that ROUGE ignores",
 }
 

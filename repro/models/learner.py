@@ -40,6 +40,10 @@ class EngineSettings:
     training: Training = field(default_factory=Training)
     clean_up_spaces: bool = True  # decode "Yes , it is ." as "Yes, it is."
     show_progress: bool = False  # a bar on stderr during long passes
+    # Keep every character of the labels, where the paper's recipe loses some. Only the special tokens in
+    # the prompts' template are then read as such. Cache keys are made of the repr.
+    verbatim: bool = field(default=False, repr=False)
+    template: str = field(default="", repr=False)
 
 
 class Predictor(Protocol):
@@ -83,6 +87,8 @@ class Learner(Predictor, Protocol):
 
 class ReusableLearner(Learner, Protocol):
     """What an engine adds, so that one loaded model can serve several datasets."""
+
+    settings: EngineSettings
 
     def configure(self, settings: EngineSettings) -> None:
         """Take new settings. They must have the same `device`, `precision` and `batch_tokens`."""

@@ -85,6 +85,12 @@ def load_tokenizer(checkpoint: Checkpoint) -> Any:
     return tokenizer
 
 
+def has_chat_template(checkpoint: Checkpoint, tokenizer: Any) -> bool:
+    """Also one that this version of Transformers does not read."""
+    in_a_file = any(checkpoint.folder.glob("chat_template.*"))
+    return in_a_file or bool(getattr(tokenizer, "chat_template", tokenizer.init_kwargs.get("chat_template")))
+
+
 def load_generator(checkpoint: Checkpoint) -> Any:
     """A seq2seq or causal model in fp32, in evaluation mode, on the CPU."""
     config = load_config(checkpoint)
@@ -148,13 +154,17 @@ def _missing_weights(model: Any, checkpoint: Checkpoint, reported: Iterable[str]
     return missing
 
 
-def save_generator(model: Any, checkpoint: Checkpoint, folder: Path, clean_up_spaces: bool) -> None:
-    """Save a model that was fine-tuned from `checkpoint`, so that plain Transformers gives its outputs."""
-    tokenizer = load_tokenizer(checkpoint)
+def save_generator(
+    model: Any, tokenizer: Any, checkpoint: Checkpoint, folder: Path, clean_up_spaces: bool
+) -> None:
+    """`checkpoint` is the one that the model was fine-tuned from."""
+    options: dict[str, Any] = dict.fromkeys(_CLEAN_UP_KEYS, clean_up_spaces)
+    if type(tokenizer) is transformers.PreTrainedTokenizerFast:  # Transformers 5 writes a name of its own
+        options["tokenizer_class"] = "PreTrainedTokenizerFast"
     save_weights(model, folder)
     with _writing(folder):
         tokenizer.save_pretrained(folder)
-        _update(folder / "tokenizer_config.json", dict.fromkeys(_CLEAN_UP_KEYS, clean_up_spaces))
+        _update(folder / "tokenizer_config.json", options)
         # Transformers 5 writes `true` for FLAN-T5, and 4.26 would then replace the head by the embeddings.
         if checkpoint.config.get("tie_word_embeddings") is False:
             _update(folder / "config.json", {"tie_word_embeddings": False})

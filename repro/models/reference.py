@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,7 +23,7 @@ from repro.models.devices import memory_limited_by, restoring_python_random, see
 from repro.models.generation import draw_tokens, greedy_config, uniform_draws, without_layer_drop
 from repro.models.learner import EngineSettings, Floats, Output
 from repro.models.out_of_memory import BatchSplitter, Rows, map_batches, memory_needed_for
-from repro.models.pretrained import load_generator, quiet_transformers, save_generator
+from repro.models.pretrained import load_generator, quiet_transformers
 from repro.models.tokens import Codec, TokenIds, check_positions
 
 IGNORED = -100  # the label that Transformers leaves out of the loss
@@ -49,8 +51,10 @@ class ReferenceLearner:
     def fit(self, prompts: Sequence[Prompt], targets: Sequence[str], seed: int) -> None:
         settings, training = self.settings, self.settings.training
         self.model.zero_grad(set_to_none=True)  # a fit that failed may have left gradients
+        inputs, labels = self.codec.training_ids(prompts, targets)
+        replace(self.codec.alphabet, characters=()).resize(self.model)
         self.model.load_state_dict(self._base_weights)
-        inputs, labels = self.codec.encode_prompts(prompts), self.codec.encode_targets(targets)
+        self.codec.alphabet.resize(self.model)
         accelerator, splitter = Accelerator(device_placement=False, mixed_precision="no"), BatchSplitter()
         optimizer = Adafactor(
             self.model.parameters(), lr=training.learning_rate, scale_parameter=False, relative_step=False
@@ -143,7 +147,7 @@ class ReferenceLearner:
         return np.array(self._in_batches("embedding", run, inputs), np.float32).reshape(len(inputs), width)
 
     def save(self, folder: Path) -> None:
-        save_generator(self.model, self.checkpoint, folder, self.settings.clean_up_spaces)
+        self.codec.save(self.model, folder)
 
     def training_batch(self, inputs: list[TokenIds], labels: list[TokenIds]) -> dict[str, Tensor]:
         if self.codec.causal:  # one sequence, with the loss on the answer only
@@ -189,6 +193,8 @@ class ReferenceLearner:
         self, title: str, run: Callable[[Rows], list[_Result]], inputs: list[TokenIds], copies: int = 1
     ) -> list[_Result]:
         batches = length_sorted_batches([copies * len(ids) for ids in inputs], self.batch_tokens)
+        if copies > 1 and self.codec.causal:  # the length penalty of 4.26's beams counts a prompt's padding
+            batches = ([*rows] for batch in batches for _, rows in groupby(batch, lambda x: len(inputs[x])))
         with restoring_python_random(), progress_bar(title, len(inputs), self.settings.show_progress) as bar:
             return map_batches(run, batches, bar.update)
 

@@ -1,19 +1,30 @@
 """Text to token ids and back, within the limits of the settings and of the model's positions."""
 
 import math
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from heapq import nlargest
 from itertools import takewhile
 from operator import eq
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from data_prep.tasks import Prompt
 from repro.errors import ModelError
+from repro.models.alphabet import Alphabet
 from repro.models.batches import progress_bar
 from repro.models.checkpoints import Checkpoint
 from repro.models.learner import EngineSettings, Output
-from repro.models.pretrained import load_config, load_tokenizer, quiet_transformers
+from repro.models.pretrained import (
+    has_chat_template,
+    load_config,
+    load_tokenizer,
+    quiet_transformers,
+    save_generator,
+)
+from repro.models.special_tokens import SpecialTokens
 
 TokenIds = list[int]
 _Span = tuple[int, int]  # of characters
@@ -21,13 +32,15 @@ _Text = TypeVar("_Text", str, Prompt)
 
 _KEPT_PROMPTS = 30_000  # or twice as many as the largest call had
 _PIECE_CHARACTERS = 250_000  # tokenized at once, which takes up to 100 times the text's size in memory
+_HEADROOM = 1.5  # the output limit, as a multiple of the longest label's tokens
+_MEASURED = 1_000  # labels, which are those with the most characters
 
 
 class TextLoss(NamedTuple):
-    """How many texts the model does not see as they are."""
+    """What the model does not see of a text."""
 
-    shortened: int
-    with_unknown_tokens: int
+    shortened: bool
+    unknown: bool  # whether it reads some of it as <unk>
 
 
 class Positions(NamedTuple):
@@ -39,17 +52,75 @@ class Positions(NamedTuple):
 
 class Codec:
     def __init__(self, checkpoint: Checkpoint, settings: EngineSettings) -> None:
-        config, self.tokenizer = load_config(checkpoint), load_tokenizer(checkpoint)
-        self.settings, self.max_input_tokens = settings, settings.max_input_tokens
-        self.causal = not config.is_encoder_decoder
-        room = positions_of(config).decoder - (self.max_input_tokens if self.causal else 0)
+        self.checkpoint, self.settings, self.max_input_tokens = (
+            checkpoint,
+            settings,
+            settings.max_input_tokens,
+        )
+        self._config, self.tokenizer = load_config(checkpoint), load_tokenizer(checkpoint)
+        self.causal = not self._config.is_encoder_decoder
+        room = positions_of(self._config).decoder - (self.max_input_tokens if self.causal else 0)
         self.max_target_tokens = int(min(self.max_input_tokens, room))
-        self.chat = self.causal and bool(getattr(self.tokenizer, "chat_template", None))
-        if self.causal and not self.chat and self.tokenizer.init_kwargs.get("chat_template"):
-            raise ModelError(f"{checkpoint.name!r} has a chat template, which needs STACK=current")
+        self.chat = (self.causal or settings.verbatim) and bool(
+            getattr(self.tokenizer, "chat_template", None)
+        )
+        if self.causal or settings.verbatim:
+            self.check_chat_template()
+        self._specials = SpecialTokens(self.tokenizer) if settings.verbatim else None
+        self.alphabet = Alphabet.needed_for([], self.tokenizer, self._config)
         self._encoded: dict[Prompt, TokenIds] = {}  # every round reads the same pool and test set
         self._capacity = _KEPT_PROMPTS
         self._ints: dict[int, int] = {}  # one object for each id: a token then takes 8 bytes instead of 40
+
+    def check_chat_template(self) -> None:
+        """Refuse a model that would not get the prompts in the form that it was trained on."""
+        if self.chat or not has_chat_template(self.checkpoint, self.tokenizer):
+            return
+        is_readable = getattr(self.tokenizer, "chat_template", None)
+        needs = "`verbatim = true` in each dataset" if is_readable else "STACK=current"
+        raise ModelError(f"{self.checkpoint.name!r} has a chat template, which needs {needs}")
+
+    def learn(self, targets: Sequence[str]) -> None:
+        """Take the characters that these targets need, in place of those that earlier ones needed."""
+        needy = [*map(_composed, targets)] if self.settings.verbatim else []
+        alphabet = Alphabet.needed_for(needy, self.alphabet.original, self._config)
+        if alphabet.characters != self.alphabet.characters:
+            self.alphabet, self.tokenizer = alphabet, alphabet.tokenizer()
+            self._encoded.clear()
+
+    def follow(self, labels: Sequence[str], *, keep_limit: bool) -> None:
+        """Learn these labels, and change the `settings` so that the model may write each as it stands."""
+        if not self.settings.verbatim:
+            return
+        self.learn(labels)
+        limit, clean_up = self.settings.max_new_tokens, self.tokenizer.clean_up_tokenization
+        if not keep_limit:
+            longest = max(map(len, self.encode_targets(nlargest(_MEASURED, labels, key=len))), default=0)
+            limit = max(limit, min(math.ceil(_HEADROOM * longest), self.max_target_tokens))
+        cleans = self.settings.clean_up_spaces and all(clean_up(label) == label for label in labels)
+        self.settings = replace(self.settings, max_new_tokens=limit, clean_up_spaces=cleans)
+
+    def training_ids(
+        self, prompts: Sequence[Prompt], targets: Sequence[str]
+    ) -> tuple[list[TokenIds], list[TokenIds]]:
+        """The prompts and targets to train on, after `learn`. A target that would be damaged is left out."""
+        self.learn(targets)
+        damaged = self.damaged(targets)
+        kept = [pair for pair in zip(prompts, targets, strict=True) if pair[1] not in damaged]
+        return self.encode_prompts([p for p, _ in kept]), self.encode_targets([t for _, t in kept])
+
+    def damaged(self, targets: Sequence[str]) -> dict[str, str]:
+        """Each target that does not survive encoding and decoding, with what becomes of it.
+
+        Without `verbatim` there is none, because the paper's recipe trains on whatever is left.
+        """
+        if not self.settings.verbatim:
+            return {}
+        back = (text for piece in _pieces(targets) for text in self._texts(self._targets(piece)))
+        pairs = zip(targets, back, strict=True)
+        return {
+            target: text for target, text in pairs if _composed(text.strip()) != _composed(target.strip())
+        }
 
     def encode_prompts(self, prompts: Sequence[Prompt]) -> list[TokenIds]:
         self._capacity = max(self._capacity, 2 * len(prompts))
@@ -64,16 +135,17 @@ class Codec:
         return [self._encoded[prompt] for prompt in prompts]
 
     def encode_targets(self, targets: Sequence[str]) -> list[TokenIds]:
-        """A long target is cut to `max_input_tokens`, or to the decoder's positions, and keeps its EOS."""
-        return [ids for piece in _pieces(targets) for ids in self._targets(piece, self.max_target_tokens)]
+        """A long target is cut to `max_input_tokens`, or to the decoder's positions.
+
+        With `verbatim` it loses its EOS too, which would teach the model to stop in mid-sentence.
+        """
+        limit = self.max_target_tokens
+        if self.settings.verbatim:
+            return [ids[:limit] for piece in _pieces(targets) for ids in self._targets(piece)]
+        return [ids for piece in _pieces(targets) for ids in self._targets(piece, limit)]
 
     def decode(self, outputs: Sequence[TokenIds]) -> list[str]:
-        if self.tokenizer.is_fast:
-            texts = self.tokenizer.backend_tokenizer.decode_batch(list(outputs), skip_special_tokens=True)
-        else:
-            with quiet_transformers():
-                options = {"skip_special_tokens": True, "clean_up_tokenization_spaces": False}
-                texts = [self.tokenizer.decode(ids, **options) for ids in outputs]
+        texts = self._texts(outputs)
         if self.settings.clean_up_spaces:  # not left to `decode`: Transformers 5 skips it for BPE tokenizers
             texts = [self.tokenizer.clean_up_tokenization(text) for text in texts]
         return [text.strip() for text in texts]
@@ -89,20 +161,34 @@ class Codec:
         own = self.tokenizer.sep_token_id if own is None else own  # BERT ends a text with [SEP]
         return sorted({*(named if isinstance(named, list) else [named]), own} - {None})
 
-    def shortened_prompts(self, prompts: Sequence[Prompt]) -> TextLoss:
+    def save(self, model: Any, folder: Path) -> None:
+        """Save a model that was fine-tuned with this codec, so that plain Transformers gives its outputs."""
+        tokenizer = replace(self.alphabet, original=load_tokenizer(self.checkpoint)).tokenizer()
+        save_generator(model, tokenizer, self.checkpoint, folder, self.settings.clean_up_spaces)
+
+    def prompt_losses(self, prompts: Sequence[Prompt]) -> list[TextLoss]:
         whole = (self._tokenize([self._as_turn(p) for p in piece]).input_ids for piece in _pieces(prompts))
-        return self._count_losses(whole, self.max_input_tokens)
+        return self._losses(whole, self.max_input_tokens)
 
-    def shortened_targets(self, targets: Sequence[str]) -> TextLoss:
-        return self._count_losses(map(self._targets, _pieces(targets)), self.max_target_tokens)
+    def target_losses(self, targets: Sequence[str]) -> list[TextLoss]:
+        return self._losses(map(self._targets, _pieces(targets)), self.max_target_tokens)
 
-    def _count_losses(self, pieces: Iterator[list[TokenIds]], limit: int) -> TextLoss:
+    def _losses(self, pieces: Iterator[list[TokenIds]], limit: int) -> list[TextLoss]:
         # Byte-level vocabularies can spell anything, and give their EOS the name of the unknown token.
         unknown = {self.tokenizer.unk_token_id} - {self.tokenizer.eos_token_id}
-        flags = [(len(ids) > limit, not unknown.isdisjoint(ids)) for piece in pieces for ids in piece]
-        return TextLoss(sum(long for long, _ in flags), sum(unreadable for _, unreadable in flags))
+        return [TextLoss(len(ids) > limit, not unknown.isdisjoint(ids)) for piece in pieces for ids in piece]
+
+    def _texts(self, outputs: Sequence[TokenIds]) -> list[str]:
+        if self.tokenizer.is_fast:
+            return list(
+                self.tokenizer.backend_tokenizer.decode_batch(list(outputs), skip_special_tokens=True)
+            )
+        with quiet_transformers():
+            options = {"skip_special_tokens": True, "clean_up_tokenization_spaces": False}
+            return [self.tokenizer.decode(ids, **options) for ids in outputs]
 
     def _targets(self, targets: list[str], limit: int | None = None) -> list[TokenIds]:
+        targets = [self._specials.as_text(_composed(each)) for each in targets] if self._specials else targets
         if not self.causal:  # `text_target` selects the target side's vocabulary and language code
             cut = {"truncation": True, "max_length": limit} if limit else {}
             return list(self.tokenizer(text_target=targets, verbose=False, **cut).input_ids)
@@ -115,6 +201,7 @@ class Codec:
 
     def _as_turn(self, prompt: Prompt) -> Prompt:
         """Wrap the prompt in the model's chat template, if it has one."""
+        prompt = self._specials.in_prompt(prompt, self.settings.template) if self._specials else prompt
         if not self.chat:
             return prompt
         marker = "\0"  # stands for the body, so that its place in the rendered text is known
@@ -182,6 +269,11 @@ def check_positions(config: Any, settings: EngineSettings) -> None:
             f"the model has {positions.decoder} positions for the prompt and the output together: lower "
             f"max_input_tokens (now {inputs}) or max_new_tokens (now {outputs}) until their sum fits"
         )
+
+
+def _composed(text: str) -> str:
+    """Unicode counts ñ, and n with a combining tilde, as one text. Models know the first form better."""
+    return unicodedata.normalize("NFC", text)
 
 
 def _table_size(config: Any) -> float:

@@ -131,7 +131,7 @@ def _models(study: Study, specs: Sequence[DatasetSpec], layout: Layout) -> Itera
 
 
 def _examine_training(study: Study, jobs: Sequence[Job], workers: Workers, neighbors: int) -> Check:
-    longest = max(spec.resolved_task.max_new_tokens for spec in datasets_of(study, jobs))
+    longest = max((spec.resolved_task for spec in datasets_of(study, jobs)), key=lambda t: t.max_new_tokens)
     try:
         trial = ask(workers, try_model, study, *fetch_model(study), workers.device, longest, neighbors)
     except (StudyError, RuntimeError) as error:  # PyTorch reports a kernel's failure as the latter

@@ -12,7 +12,7 @@ from data_prep.corpora.demo import PARAPHRASES
 from data_prep.examples import Example, read_examples
 from data_prep.fetch.sources import needs_download
 from data_prep.spec import DatasetSpec
-from data_prep.tasks import Prompt
+from data_prep.tasks import Prompt, Task
 from repro.jobs import Job, datasets_of, draw_pool
 from repro.metrics import make_metric
 from repro.models.checkpoints import Checkpoint
@@ -53,13 +53,13 @@ class Estimate:
 
 
 def try_model(
-    study: Study, checkpoint: Checkpoint, engine: EngineName, device: str, longest: int, neighbors: int
+    study: Study, checkpoint: Checkpoint, engine: EngineName, device: str, task: Task, neighbors: int
 ) -> Trial:
     """Every input and target is as long as allowed. `neighbors` workers share this machine's main memory."""
     budget = available_memory() / neighbors
-    settings = _one_epoch(study.engine_settings(device, precision_on(device, study), longest))
+    settings = _one_epoch(study.engine_settings(device, precision_on(device, study), task))
     learner = load_learner(engine, checkpoint, settings)
-    prompt, target = Prompt("", "the " * study.max_input_tokens, ""), "the " * longest
+    prompt, target = Prompt("", "the " * study.max_input_tokens, ""), "the " * task.max_new_tokens
     loaded = peak_memory(device).main
     # Linux kills a process that outgrows main memory, so there the step is doubled only while that is safe.
     examples = 1 if device == "cpu" else study.batch_size
@@ -96,7 +96,7 @@ def estimate(
             else:
                 pool, test_size = list(islice(cycle(_stand_ins(spec)), study.pool_size)), study.test_size
                 on_stand_ins.append(spec.name)
-            settings = study.engine_settings(device, precision, spec.resolved_task.max_new_tokens)
+            settings = study.engine_settings(device, precision, spec.resolved_task)
             counts = study.model_dump(include={"strategies", "schedule", "mc_passes", "mc_candidates"})
             key = [settings, spec.resolved_task, counts, (len(pool), test_size), pool[0]]
             measure = partial(_time_steps, study, spec, pool, test_size, engine, checkpoint, settings)

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from data_prep.errors import DataError, DownloadFailedError
 from data_prep.fetch.cache import cache_folder
@@ -22,17 +22,20 @@ from repro.metrics.metric import main_texts
 from repro.metrics.top_score import require_top_score
 from repro.models.checkpoints import BERTSCORE_MODEL, Checkpoint, fetch_checkpoint
 from repro.models.engines import resolve_engine
-from repro.models.learner import EngineName
+from repro.models.learner import EngineName, Precision
+from repro.store.as_made import is_verbatim, settled_splitting, task_for_metric
 from repro.store.checksums import pin
 from repro.store.layout import Layout
 from repro.store.provenance import MAIN_TEXT
 from repro.store.records import Store
-from repro.store.scoring import settled_splitting, task_for_metric
 from repro.store.setup import metric_parts
 from repro.store.shared import SharedWork
 from repro.strategies import ORACLE
 from repro.study import Study
-from repro.text_audit import audit_text, refuse_unreadable, report_audit
+from repro.text_audit import audit_text, refuse_unreadable, refuse_unwritable, report_audit
+
+if TYPE_CHECKING:
+    from repro.models.tokens import Codec
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +46,26 @@ def fetch_model(study: Study) -> tuple[Checkpoint, EngineName]:
     """The files of the study's model, and the engine that will run it."""
     checkpoint = fetch_checkpoint(study.locate(study.model), study.revision)
     return checkpoint, resolve_engine(study.engine, checkpoint)
+
+
+def codec_of(
+    store: Store,
+    spec: DatasetSpec,
+    data: PreparedDataset,
+    checkpoint: Checkpoint,
+    device: str,
+    precision: Precision,
+) -> "Codec":
+    """Its `settings` follow all of the dataset's references, so that every round is decoded alike."""
+    from repro.models.tokens import Codec
+
+    verbatim = is_verbatim(store, spec)
+    codec = Codec(
+        checkpoint, store.study.engine_settings(device, precision, spec.resolved_task, verbatim=verbatim)
+    )
+    references = [text for example in (*data.train, *data.test) for text in example.references]
+    codec.follow(references, keep_limit=spec.max_new_tokens is not None)
+    return codec
 
 
 @dataclass(frozen=True)
@@ -141,7 +164,7 @@ class Preparation:
         if not self.is_toy:
             self.check_top_score(spec, data)
         splitting = settled_splitting(self.store, spec, data.test)
-        notes: dict[str, Any] = {"text": self._audit(spec, data, prepared.checkpoint, splitting)}
+        notes = self._audit(spec, data, prepared.checkpoint)
         if spec.resolved_task.metric == "g_score":
             from repro.models.formality import read_classifier_record
 
@@ -178,24 +201,24 @@ class Preparation:
             log.warning("%s has no copy baseline: %s", spec.title, error)
             return {}
 
-    def _audit(
-        self, spec: DatasetSpec, data: PreparedDataset, checkpoint: Checkpoint, splitting: str
-    ) -> dict[str, int]:
+    def _audit(self, spec: DatasetSpec, data: PreparedDataset, checkpoint: Checkpoint) -> dict[str, Any]:
         study, task = self.study, spec.resolved_task
         pools = (draw_pool(study, spec.name, n + 1, data.train) for n in range(study.repetitions))
-        used = list(dict.fromkeys(example for examples in (data.test, *pools) for example in examples))
-        refuse_unreadable(spec.title, used, task, checkpoint)
+        pooled = list(dict.fromkeys(example for pool in pools for example in pool))
+        used, codec = [*data.test, *pooled], codec_of(self.store, spec, data, checkpoint, "cpu", "fp32")
+        if self.store.recorded_facts(spec.name) is None:
+            codec.check_chat_template()
+        refuse_unreadable(spec.title, used, task, codec)
+        refuse_unwritable(spec.title, pooled, codec)
         work = SharedWork(
             self.layout.shared(spec.name), {"revision": checkpoint.revision, **data.record.sha256}
         )
-        key = [task, study.max_input_tokens, splitting, [example.id for example in used]]
-        counts = dict(
-            work.json(
-                "text", key, lambda: audit_text(used, task, checkpoint, study.max_input_tokens, splitting)
-            )
-        )
+        settings, key = codec.settings, [task, study.max_input_tokens, [each.id for each in used]]
+        key += ["verbatim"] * settings.verbatim
+        counts = work.json("text", key, lambda: audit_text(used, task, codec))
         report_audit(spec.title, counts, study.max_input_tokens)
-        return counts
+        decoding = {"max_new_tokens": settings.max_new_tokens, "clean_up_spaces": settings.clean_up_spaces}
+        return {"text": counts} | ({"decoding": decoding} if settings.verbatim else {})
 
     def _classifier(self, spec: DatasetSpec, own: PreparedDataset) -> Path:
         """A GYAFC domain is judged by the other's classifier (appendix A.6), a user's dataset by its own."""

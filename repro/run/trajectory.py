@@ -14,8 +14,9 @@ from repro.loop import Experiment, Round, Seeds
 from repro.metrics import make_metric
 from repro.metrics.words import ENGLISH, count_words
 from repro.models.engines import LearnerCache
+from repro.run.preparation import codec_of
+from repro.store.as_made import task_for_metric
 from repro.store.records import FirstBatchRecord, RoundRecord, picks_digest, write_record
-from repro.store.scoring import task_for_metric
 from repro.store.setup import Setup
 from repro.store.shared import SharedLearner, SharedWork
 from repro.strategies import ORACLE
@@ -55,10 +56,10 @@ def run_trajectory(
 
 
 def make_experiment(setup: Setup, job: Job, cache: WorkerCache) -> Experiment:
-    study, task = setup.study, setup.study.dataset(job.dataset).resolved_task
+    study, task = setup.study, (spec := setup.study.dataset(job.dataset)).resolved_task
     data, splitting = cache.data(setup.layout.data(job.dataset)), setup.splitting(job.dataset) or ENGLISH
     classifier = setup.classifiers.get(job.dataset)
-    settings = study.engine_settings(setup.device, setup.precision, task.max_new_tokens, task.clean_up_spaces)
+    settings = codec_of(setup.store, spec, data, setup.checkpoint, setup.device, setup.precision).settings
     learner = cache.learners.learner(setup.engine, setup.checkpoint, settings)
     metric = make_metric(
         task.metric,
@@ -159,6 +160,9 @@ class _Trajectory:
             batch_tokens=experiment.learner.batch_tokens,
             libraries={"python": platform.python_version()} | {name: version(name) for name in LIBRARIES},
         )
-        outputs = zip(experiment.test, finished.outputs, strict=True)
-        write_record(path, record, ({"id": example.id, "output": output.text} for example, output in outputs))
+        outputs = (
+            {"id": example.id, "output": output.text} | ({"cut": True} if output.hit_limit else {})
+            for example, output in zip(experiment.test, finished.outputs, strict=True)
+        )
+        write_record(path, record, outputs)
         return record

@@ -32,6 +32,7 @@ _LATER_FACTS = (IN_FULL, CLASSIFIER_WEIGHTS)
 # What a record that lacks one of these was made with. If it lacks a key of the study, that had its default.
 _UNLESS_STORED: Mapping[str, Any] = {
     "clean_up_spaces": True,
+    "verbatim": False,
     METRIC_CODE: None,
     METRIC_INPUT: INPUT_COLUMN,
     SPLITTING: ENGLISH,
@@ -106,7 +107,7 @@ def facts(
 
 
 def _of_dataset(dataset: RecordedDataset) -> dict[str, Any]:
-    own = dataset.model_dump(include={"prompt", "metric", "max_new_tokens", "clean_up_spaces"})
+    own = dataset.model_dump(include={"prompt", "metric", "max_new_tokens", "clean_up_spaces", "verbatim"})
     own[METRIC_CODE] = dataset.metric_code
     if dataset.metric_code and dataset.metric_parts:
         own[METRIC_CODE + IN_FULL] = dataset.metric_parts

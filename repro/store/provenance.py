@@ -38,14 +38,16 @@ class RecordedDataset(BaseModel):
     metric_parts: Parts | None = None  # all that it depends on
     metric_input: str = INPUT_COLUMN
     prompt: str
-    max_new_tokens: int | None = None
+    max_new_tokens: int | None = None  # None if it follows from the labels
     language: str | None = None
     splitting: str | None = ENGLISH  # how the metric splits words; None if the test set was not there to tell
     clean_up_spaces: bool = True
+    verbatim: bool = False
     analysis_batch: int | None = None  # as it was used: the default shrinks to fit a small pool
     overrides: list[str] = []  # the keys with which the study departs from a built-in dataset's defaults
     record: DatasetRecord | None = None
     text: dict[str, int] = {}  # how many examples were shortened, and the like
+    decoding: dict[str, int | bool] = {}  # with `verbatim`, what has followed from the labels
     formality_classifier: dict[str, Any] = {}
     rescored_from: str | None = None  # the metric that the study was run with
 

@@ -99,6 +99,7 @@ class Notes(BaseModel):
     """What preparing a dataset found out."""
 
     text: dict[str, int] = {}  # how many examples were shortened, and the like
+    decoding: dict[str, int | bool] = {}  # the settings that have followed from the labels
     formality_classifier: dict[str, Any] = {}
     baselines: dict[str, Score] = {}
 

@@ -22,11 +22,11 @@ from repro.metrics.g_score import require_english
 from repro.metrics.metric import Metric
 from repro.metrics.top_score import require_top_score
 from repro.metrics.words import ENGLISH, splitter
+from repro.store.as_made import new_splitting
 from repro.store.checksums import verify
 from repro.store.layout import Layout
 from repro.store.provenance import INPUT_COLUMN, MAIN_TEXT, RecordedDataset, RecordedStudy, read_study
 from repro.store.records import RoundRecord, read_outputs, read_record
-from repro.store.scoring import new_splitting
 from repro.store.setup import metric_parts
 from repro.store.tables import publish
 from repro.store.tidy import BASELINES, BATCHES, ROUNDS, SCORES, SELECTIONS, Cells, score_cells

@@ -14,15 +14,15 @@ from repro.metrics import METRICS, check_metric, metric_source
 from repro.metrics.words import splitting_for
 from repro.models.checkpoints import Checkpoint
 from repro.models.learner import EngineName, Precision
+from repro.store.as_made import is_verbatim, settled_splitting, task_for_metric
 from repro.store.identity import RecordFacts
 from repro.store.layout import Layout
 from repro.store.provenance import INPUT_COLUMN, MAIN_TEXT, RecordedDataset, RecordedSettings, RecordedStudy
 from repro.store.records import Notes, Store, read_notes
-from repro.store.scoring import settled_splitting, task_for_metric
 from repro.study import Study
 from repro.user_code import METRIC, Parts, source_parts
 
-_OVERRIDES = {"prompt", "metric", "max_new_tokens", "max_pairs", "language", "clean_up_spaces"}
+_OVERRIDES = {"prompt", "metric", "max_new_tokens", "max_pairs", "language", "clean_up_spaces", "verbatim"}
 
 
 def check_code(study: Study) -> dict[str, str]:
@@ -131,7 +131,7 @@ class Setup:
 
     def _describe_dataset(self, spec: DatasetSpec) -> RecordedDataset:
         task, record = spec.resolved_task, read_dataset_record(self.layout.data(spec.name))
-        notes = read_notes(self.layout, spec.name) or Notes()
+        notes, verbatim = read_notes(self.layout, spec.name) or Notes(), is_verbatim(self.store, spec)
         if spec.name in self.classifiers:  # the notes may still be those of an earlier run
             from repro.models.formality import read_classifier_record
 
@@ -145,10 +145,11 @@ class Setup:
             metric_parts=self._metric_parts[spec.name],
             metric_input=MAIN_TEXT if task_for_metric(self.store, spec) else INPUT_COLUMN,
             prompt=task.template,
-            max_new_tokens=task.max_new_tokens,
+            max_new_tokens=spec.max_new_tokens if verbatim else task.max_new_tokens,
             language=task.language,
             splitting=self.splitting(spec.name),
             clean_up_spaces=task.clean_up_spaces,
+            verbatim=verbatim,
             analysis_batch=self.study.analysis_size(record.train if record else self.study.pool_size),
             overrides=list(spec.model_dump(include=_OVERRIDES, exclude_defaults=True)),
             record=record,

@@ -7,6 +7,8 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 from data_prep.examples import Example
 from data_prep.tasks import TASKS
 from repro.errors import ModelError
+from repro.models.learner import EngineSettings
+from repro.models.tokens import Codec
 from repro.text_audit import audit_text, refuse_unreadable
 from tests.support.multilingual import tickets, write_tickets
 from tests.support.tiny_models import tiny_t5
@@ -17,9 +19,11 @@ RUSSIAN = "Лифт снова застрял между этажами"
 CHINESE = "电梯又卡在二楼和三楼之间了"
 
 
-def refuse(checkpoint, *pairs):
+def refuse(checkpoint, *pairs, verbatim=False):
     examples = [Example(str(n), source, tuple(targets)) for n, (source, *targets) in enumerate(pairs)]
-    refuse_unreadable("Tickets", examples, TASK, checkpoint)
+    codec = Codec(checkpoint, EngineSettings(verbatim=verbatim))
+    codec.learn([target for example in examples for target in example.references])
+    refuse_unreadable("Tickets", examples, TASK, codec)
 
 
 @pytest.mark.parametrize(
@@ -33,10 +37,18 @@ def refuse(checkpoint, *pairs):
         ([(unicodedata.normalize("NFD", "thang máy bị kẹt"),)] * 4, "23% of the letters in the inputs"),
     ],
 )
-def test_text_that_the_model_cannot_read_is_refused(t5, pairs, message):
+@pytest.mark.parametrize("verbatim", [False, True])
+def test_text_that_the_model_cannot_read_is_refused(t5, pairs, message, verbatim):
     with pytest.raises(
         ModelError, match=f"^Tickets: .*{message}.*multilingual model, such as bigscience/mt0"
     ):
+        refuse(t5, *pairs, verbatim=verbatim)
+
+
+def test_any_number_of_accents_can_be_learned_from_the_labels(t5):
+    pairs = [("zażółć gęślą jaźń", "Zażółć gęślą jaźń.")] * 3
+    refuse(t5, *pairs, verbatim=True)
+    with pytest.raises(ModelError, match="60% of the letters"):
         refuse(t5, *pairs)
 
 
@@ -45,10 +57,9 @@ def test_a_few_lost_letters_and_any_symbols_are_only_counted(t5):
     refuse(t5, *pairs * 20)
     refuse(t5, ("snow in Łódź", "Łódź"))
     examples = [Example(str(n), source, (target,)) for n, (source, target) in enumerate(pairs)]
-    counts = audit_text(examples, TASK, t5, 512)
-    lost = ("prompts_with_unknown_tokens", "targets_with_unknown_tokens", "references_beyond_rouge")
-    assert [counts[key] for key in lost] == [1, 1, 1]
-    assert "references_beyond_rouge" not in audit_text(examples, TASK, t5, 512, "intl")
+    counts = audit_text(examples, TASK, Codec(t5, EngineSettings()))
+    lost = ("prompts_with_unknown_tokens", "targets_with_unknown_tokens")
+    assert [counts[key] for key in lost] == [1, 1]
 
 
 def test_a_vocabulary_of_whole_words_need_not_hold_their_letters(tmp_path):

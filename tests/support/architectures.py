@@ -122,6 +122,14 @@ def bert_to_bert(folder):
     return _save(folder, transformers.EncoderDecoderModel, config)
 
 
+def byte_gpt2(folder):
+    """Like the real GPT-2, it spells in bytes."""
+    size = _byte_pairs(folder)
+    _write(folder / "tokenizer_config.json", eos_token="</s>", bos_token="<s>", unk_token="</s>")
+    shape = {"n_embd": 32, "n_layer": 2, "n_head": 2, "bos_token_id": 0, "eos_token_id": 2}
+    return _save(folder, transformers.GPT2LMHeadModel, transformers.GPT2Config(vocab_size=size, **shape))
+
+
 def llama(folder):
     size = save_tokenizer(folder, closing_eos=False)
     special = {"bos_token_id": 1, "eos_token_id": 1}

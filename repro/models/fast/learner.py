@@ -29,7 +29,7 @@ from repro.models.fast.weights import architecture_of, empty_stacks, read_weight
 from repro.models.generation import greedy_config, uniform_draws
 from repro.models.learner import EngineSettings, Floats, Output
 from repro.models.out_of_memory import BatchSplitter, Rows, map_batches, memory_needed_for
-from repro.models.pretrained import load_generator, save_generator
+from repro.models.pretrained import load_generator
 from repro.models.tokens import Codec, TokenIds
 
 
@@ -60,8 +60,12 @@ class FastLearner:
 
     def fit(self, prompts: Sequence[Prompt], targets: Sequence[str], seed: int) -> None:
         settings = self.settings
+        inputs, labels = self.codec.training_ids(prompts, targets)
+        self.codec.alphabet.resize(self.base)
+        if self.weights["embedding"].shape[2] != self.base.config.vocab_size:
+            self.weights.clear()  # first, because two copies may not fit in memory
+            self.weights = empty_stacks(self.base, torch.device(settings.device))
         read_weights(self.base, self.weights)
-        inputs, labels = self.codec.encode_prompts(prompts), self.codec.encode_targets(targets)
 
         def batches() -> Iterator[Batch]:
             for rows in training_batches(len(inputs), settings.training, seed):
@@ -138,7 +142,7 @@ class FastLearner:
         model.generation_config = greedy_config(
             model.generation_config, self.stops, self.settings.max_new_tokens
         )
-        save_generator(model, self.checkpoint, folder, self.settings.clean_up_spaces)
+        self.codec.save(model, folder)
 
     def _several_outputs(
         self, inputs: list[TokenIds], count: int, choose: Chooser, drop: Dropout = no_dropout

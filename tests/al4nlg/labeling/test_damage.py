@@ -8,7 +8,6 @@ import openpyxl
 import pytest
 
 from al4nlg import DataError, Session
-from al4nlg.labeling.model import SessionModel
 from tests.al4nlg.labeling.editing import without
 from tests.support.table_files import fill, load, save
 from tests.support.workbench import ROOT, al4nlg
@@ -208,8 +207,8 @@ def test_ties_follow_a_seeded_order_and_neither_the_alphabet_nor_the_file():
 
 
 @pytest.mark.parametrize("suffix", ["csv", "tsv", "xlsx", "jsonl"])
-def test_without_the_cache_an_untouched_sheet_is_replaced_and_no_other(suffix, tmp_path, monkeypatch):
-    monkeypatch.setattr(SessionModel, "outputs", lambda _, picks: [f"={pick.input}" for pick in picks])
+def test_without_the_cache_an_untouched_sheet_is_replaced_and_no_other(suffix, tmp_path, monkeypatch, parrot):
+    parrot.guess = "={}".format
     pool = [{"No": n, "input": f"- text {n}", "size": n / 4} for n in range(9)]
     sheet, caches = Path(f"1.{suffix}"), count()
 

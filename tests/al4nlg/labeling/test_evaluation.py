@@ -6,8 +6,6 @@ import pytest
 import sacrebleu
 
 from al4nlg import DataError, Session, StudyError
-from al4nlg.labeling.model import SessionModel
-from repro.models.learner import Output
 from tests.support.workbench import ROOT, read_csv
 
 MAILS = read_csv(ROOT / "tests/fixtures/cases/mail-tone.csv")[:12]
@@ -15,27 +13,11 @@ REWRITE = "Rewrite: {Mail} Tone: {Tone}"
 LABELED = [{"Mail": "nobody answers our calls", "Tone": "calm", "target": "Nobody answers our calls."}]
 
 
-class Echo:
-    """A stand-in for the model that returns the prompt's main text."""
-
-    def __init__(self):
-        self.fits, self.while_training = 0, lambda: None
-
-    def fit(self, prompts, targets, seed):
-        self.fits += 1
-        self.while_training()
-
-    def generate(self, prompts):
-        return [Output(prompt.body, False) for prompt in prompts]
-
-
 @pytest.fixture(autouse=True)
-def echo(tmp_path, monkeypatch):
-    model = Echo()
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(SessionModel, "_load", lambda _: model)
-    monkeypatch.setattr(SessionModel, "_audit", lambda *_: None)
-    return model
+def echo(parrot):
+    """The model returns the prompt's main text."""
+    parrot.guess = str
+    return parrot
 
 
 def evaluate(test=MAILS, out=None, **options):
@@ -68,7 +50,7 @@ def test_a_file_of_the_users_is_refused_before_training(echo, name):
     Path(name).write_text("mine")
     with pytest.raises(DataError, match=f"{name} will not be overwritten.*another folder"):
         evaluate(out=".")
-    assert (echo.fits, [path.read_text() for path in Path().glob("curve.*")]) == (0, ["mine"])
+    assert (len(echo.fits), [path.read_text() for path in Path().glob("curve.*")]) == (0, ["mine"])
 
 
 @pytest.mark.slow
@@ -83,14 +65,14 @@ def test_our_curve_is_replaced_until_somebody_changes_it(echo):
     for _ in ("changed while the model is trained", "changed before"):
         with pytest.raises(DataError, match=r"curve\.csv will not be overwritten"):
             evaluate(out="e")
-    assert (echo.fits, table.read_text()) == (3, edited)
+    assert (len(echo.fits), table.read_text()) == (3, edited)
 
 
 def test_bleu_is_refused_before_training_for_targets_of_under_four_words(echo):
     short = [row | {"target": "Broken gate"} for row in MAILS]
     with pytest.raises(StudyError, match=r"bleu cannot give the references a top score.*chrf or rouge_l"):
         evaluate(short, metric="bleu")
-    assert echo.fits == 0
+    assert not echo.fits
 
 
 def test_perfect_outputs_get_the_top_score_with_a_few_rows_in_another_script():

@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 
 from al4nlg import DataError, Session
-from al4nlg.labeling.model import SessionModel
 from tests.al4nlg.labeling.exporting import SHAPES, annotation, export
 from tests.support.table_files import fill
 from tests.support.workbench import ROOT
@@ -95,14 +94,13 @@ def test_a_field_replaces_no_text_and_a_tasks_own_column_is_no_annotation():
 
 @every_shape
 @pytest.mark.parametrize("name", ["row_id", "unusable", "selected_by", "draft_check", "created_at"])
-def test_a_prompt_column_may_have_any_name(shape, name, monkeypatch):
-    monkeypatch.setattr(SessionModel, "outputs", lambda _, rows: ["draft"] * len(rows))
+def test_a_prompt_column_may_have_any_name(shape, name, parrot):
     pool = [{"No": n, "input": f"text {n}", name: f"cell {n}"} for n in range(3)]
     options = {"prompt": f"{{{name}}}: {{input}}", "columns": {"id": "No"}}
     batch = Session(pool, **options).select(2, holdout=1, drafts=True, output="tasks.json")
     tasks = json.loads(Path("tasks.json").read_bytes())
     shown = [tasks[0]["data"][text.get("value")[1:]] for text in ElementTree.parse("tasks.xml").iter("Text")]
-    assert shown == [f"text {batch[0].id}", f"cell {batch[0].id}"]
+    assert shown == [f"text {batch[0].id}", f"cell {batch[0].id}", ""]
     for number, written in enumerate(tasks):
         written["annotations"] = [annotation(number, target=["label"], unusable=number == 2)]
     read = Session(labeled=export(tasks, shape), **options)
@@ -121,8 +119,7 @@ def test_such_a_column_is_text_in_tasks_that_do_not_set_it_apart(name):
 
 @pytest.mark.parametrize("name", ["selected_by", "draft"])
 @pytest.mark.parametrize("prompt", ["{%s}: {input}", "Improve: {%s}"])
-def test_such_a_column_comes_back_from_sheets_and_from_python(name, prompt, monkeypatch):
-    monkeypatch.setattr(SessionModel, "outputs", lambda _, rows: ["draft"] * len(rows))
+def test_such_a_column_comes_back_from_sheets_and_from_python(name, prompt, parrot):
     pool = [{"input": f"text {n}", name: f"cell {n}"} for n in range(3)]
     session = Session(pool, prompt=prompt % name)
     batch = session.select(2, "longest", drafts=True, output="1.csv")

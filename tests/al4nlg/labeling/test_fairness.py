@@ -9,9 +9,10 @@ import pytest
 from al4nlg import Session, StudyError
 from tests.al4nlg.labeling.editing import cells, without
 from tests.al4nlg.labeling.exporting import SHAPES, annotation, export
-from tests.al4nlg.labeling.test_session import parrot  # noqa: F401
 from tests.support.table_files import fill, load, save
 from tests.support.workbench import al4nlg
+
+pytestmark = pytest.mark.usefixtures("parrot")
 
 TEXTS = ["The gate is stuck", "A tap drips", "No light in the hall", "Lift out of order", "Our roof leaks"]
 SHEET = Path("1.csv")

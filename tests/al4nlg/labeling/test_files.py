@@ -5,28 +5,15 @@ import json
 import tempfile
 from datetime import date, datetime, timedelta, timezone
 from pathlib import Path
-from types import SimpleNamespace
 
 import openpyxl
 import pytest
 
 from al4nlg import DataError, Session
-from al4nlg.labeling.model import SessionModel
 from data_prep.tables.cells import CUT_MARK
-from repro.models.learner import Output
 from tests.support.table_files import fill, load, save
 
-
-@pytest.fixture(autouse=True)
-def _shouting_model(tmp_path, monkeypatch):
-    def shout(_, prompts, **options):
-        return [Output(prompt.text.upper(), False) for prompt in prompts]
-
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(SessionModel, "generate", shout)
-    monkeypatch.setattr(SessionModel, "train", lambda *_, **options: None)
-    monkeypatch.setattr(SessionModel, "audit", lambda *_, **options: None)
-    monkeypatch.setattr(SessionModel, "checkpoint", SimpleNamespace(revision="r1"))
+pytestmark = pytest.mark.usefixtures("parrot")
 
 
 def predicted(source, output):

@@ -9,7 +9,6 @@ from xml.etree import ElementTree
 import pytest
 
 from al4nlg import DataError, Session
-from al4nlg.labeling.model import SessionModel
 from tests.support.table_files import fill, load, save
 from tests.support.workbench import ROOT
 
@@ -41,14 +40,12 @@ def edited_export(change):
     return "export.json"
 
 
-def test_we_write_the_files_that_it_imported(monkeypatch):
-    monkeypatch.setattr(
-        SessionModel, "outputs", lambda _, rows: [" ".join(e.input.split()[:4]) for e in rows]
-    )
+def test_we_write_the_files_that_it_imported(parrot):
+    parrot.guess = lambda text: " ".join(text.split()[:4])
     session().select(5, holdout=2, drafts=True, output="tasks.json")
+    later = rb'"row_key": "[^"]*", |, "draft_note": "[^"]*"|  <Text name="note" .*\n'
     for name in ("tasks.json", "tasks.xml"):
-        without_keys = re.sub(rb'"row_key": "[^"]*", ', b"", Path(name).read_bytes())
-        assert without_keys == (REAL / name).read_bytes()
+        assert re.sub(later, b"", Path(name).read_bytes()) == (REAL / name).read_bytes()
 
 
 @pytest.mark.parametrize("name", ["export.json", "export.csv", "export-with-copied-prediction.csv"])
@@ -112,7 +109,7 @@ def test_the_config_shows_each_column_and_an_edited_one_is_kept():
     asking.select(1, output="tasks.json")
     data = json.loads(Path("tasks.json").read_bytes())[0]["data"]
     view = ElementTree.parse("tasks.xml")
-    assert [data[text.get("value")[1:]] for text in view.iter("Text")] == ["It opens at 9", "9", "<L>"]
+    assert [data[text.get("value")[1:]] for text in view.iter("Text")] == ["It opens at 9", "9", "<L>", ""]
     assert [header.get("value") for header in view.iter("Header")] == [
         "Context",
         "Answer",

@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 
 from al4nlg import DataError, Session
-from al4nlg.labeling.model import SessionModel
 from tests.al4nlg.labeling.editing import cells, without
 from tests.support.table_files import fill, load, save
 
@@ -14,10 +13,8 @@ SHEET = Path("1.csv")
 
 
 @pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(SessionModel, "train", lambda *_: None)
-    monkeypatch.setattr(SessionModel, "outputs", lambda _, rows: [f"on {row.input}" for row in rows])
+def _drafts(parrot):
+    parrot.guess = "on {}".format
 
 
 def write(strategy="longest", pool=TEXTS, **options):

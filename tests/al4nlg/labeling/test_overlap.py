@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from al4nlg import Session, StudyError
-from al4nlg.labeling.model import SessionModel
+from al4nlg.labeling.model import NotedOutput, SessionModel
 from tests.support.table_files import fill, save
 from tests.support.workbench import ROOT, read_csv
 
@@ -34,7 +34,7 @@ def trained(monkeypatch):
     """The examples of each model that `evaluate` trains."""
     lessons = []
     monkeypatch.setattr(SessionModel, "train", lambda _, examples: lessons.append(examples))
-    monkeypatch.setattr(SessionModel, "outputs", lambda _, examples: ["x"] * len(examples))
+    monkeypatch.setattr(SessionModel, "outputs", lambda _, examples: [NotedOutput("x", "")] * len(examples))
     return lessons
 
 

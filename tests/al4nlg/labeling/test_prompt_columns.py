@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 from al4nlg import Session
-from tests.al4nlg.labeling.test_session import parrot  # noqa: F401
 from tests.support.table_files import fill, load, save
+
+pytestmark = pytest.mark.usefixtures("parrot")
 
 
 @pytest.mark.parametrize("suffix", ["csv", "xlsx", "jsonl"])
@@ -18,7 +19,7 @@ def test_rows_with_an_empty_input_are_labeled(suffix):
     assert (len(done.labeled), done.unlabeled) == (3, [])
 
 
-def test_a_saved_model_keeps_the_rules_that_filled_its_prompt(parrot):  # noqa: F811
+def test_a_saved_model_keeps_the_rules_that_filled_its_prompt(parrot):
     rows = [{"input": "a", "Urgent?": "yes", "refs": "x"}]
     Session(prompt="{input} {Urgent?}", columns={"references": "refs"}, labeled=rows).save("model")
     Session.load("model").predict(rows)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from al4nlg import Session
-from tests.support.table_files import fill
+from tests.support.table_files import fill, load
 from tests.support.workbench import ROOT, al4nlg
 
 RELEASED = ROOT / "tests/fixtures/released_labels"
@@ -57,4 +57,4 @@ def test_stored_labels_can_be_written_again():
 def test_the_saved_model_predicts_the_same_with_no_training():
     result = al4nlg("predict", "model", "pool.csv", "--output", "again.csv")
     assert (result.exit_code, "Fine-tuning" in result.output) == (0, False), result.output
-    assert Path("again.csv").read_bytes() == Path("predictions.csv").read_bytes()
+    assert [row[:-1] for row in load(Path("again.csv"))] == load(Path("predictions.csv"))

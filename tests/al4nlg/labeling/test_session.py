@@ -4,15 +4,12 @@ import gzip
 import json
 import shutil
 from pathlib import Path
-from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 
 from al4nlg import DataError, Session, StudyError
-from al4nlg.labeling.model import SessionModel
 from data_prep.tables.reading import read_table
-from repro.models.learner import Output
 from tests.al4nlg.labeling.editing import without
 from tests.support.table_files import fill, load, save
 from tests.support.workbench import al4nlg, read_csv
@@ -21,37 +18,9 @@ TEXTS = [f"ticket {n} about {'ab' * (n % 7)} things" for n in range(60)]
 SUMMARY = ["--task", "summarization"]
 
 
-class Parrot:
-    def __init__(self):
-        self.loads, self.fits, self.asked, self.known, self.batches = 0, [], [], {}, []
-
-    def fit(self, prompts, targets, seed):
-        self.known = {prompt.body: target for prompt, target in zip(prompts, targets, strict=True)}
-        self.fits.append(self.known)
-
-    def generate(self, prompts):
-        self.asked += prompts
-        self.batches.append(len(prompts))
-        return [Output(self.known.get(prompt.body, prompt.body.upper()), False) for prompt in prompts]
-
-    def save(self, folder):
-        (folder / "config.json").write_text("{}")
-
-
 @pytest.fixture(autouse=True)
-def parrot(tmp_path, monkeypatch):
-    model = Parrot()
-
-    def load_model(_):
-        model.loads += 1
-        return model
-
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(SessionModel, "_load", load_model)
-    monkeypatch.setattr(SessionModel, "_audit", lambda *_: None)
-    monkeypatch.setattr(SessionModel, "checkpoint", SimpleNamespace(revision="r1"))
+def _pool(parrot):
     save(Path("pool.csv"), [["input"], *([text] for text in TEXTS)])
-    return model
 
 
 def session(pool=TEXTS, **options):
@@ -299,9 +268,11 @@ def test_predict_writes_the_users_rows_in_any_format(parrot, model, suffix):
     rows = [["007", 'é, "a"\nb', "old"], ["007", "", "x"], ["9", 'é, "a"\nb', ""]]
     save(Path("new.csv"), [["id", "Text", "Output"], *rows])
     for _ in range(2):
-        assert "1 rows have no text" in succeeds("predict", model, "new.csv", "--output", f"out.{suffix}")
+        assert "1 of the rows: The row has no text." in succeeds(
+            "predict", model, "new.csv", "--output", f"out.{suffix}"
+        )
     table = read_table(Path(f"out.{suffix}"), ["Text"])
-    assert table.header == ["id", "Text", "Output (original)", "output"]
+    assert table.header == ["id", "Text", "Output (original)", "output", "output_note"]
     assert [[*row.texts(), ""][:4] for row in table.rows] == [[*row, row[1].upper()] for row in rows]
     assert parrot.asked[0].text == f"Say: {rows[0][1]}"
 
@@ -309,7 +280,10 @@ def test_predict_writes_the_users_rows_in_any_format(parrot, model, suffix):
 def test_predict_streams_and_never_runs_a_formula_or_replaces_work(parrot, model):
     save(Path("new.csv"), [["Text"], *([f"=row {n}"] for n in range(2100))])
     succeeds("predict", model, "new.csv", "--output", "out.csv")
-    assert (parrot.batches, load(Path("out.csv"))[-1]) == ([1000, 1000, 100], ["'=row 2099", "'=ROW 2099"])
+    assert (parrot.batches, load(Path("out.csv"))[-1][:2]) == (
+        [1000, 1000, 100],
+        ["'=row 2099", "'=ROW 2099"],
+    )
     fill(Path("out.csv"), ["corrected"], "output")
     for name, message in {
         "out.csv": "not be overwritten",

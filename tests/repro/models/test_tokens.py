@@ -1,7 +1,9 @@
+import json
 import re
 
 import numpy as np
 import pytest
+import transformers
 
 from data_prep.examples import Example
 from data_prep.tasks import TASKS, Prompt
@@ -11,7 +13,7 @@ from repro.models.batches import length_sorted_batches, training_batches
 from repro.models.learner import EngineSettings, Training
 from repro.models.tokens import Codec
 from tests.support.architectures import bart, byt5
-from tests.support.tiny_models import prompts_of, sentences, tiny_gpt2
+from tests.support.tiny_models import prompts_of, sentences, tiny_gpt2, tiny_t5
 
 
 def codec_of(checkpoint, limit):
@@ -59,14 +61,14 @@ def test_a_limit_that_leaves_no_room_is_refused(t5):
         codec_of(t5, 4).encode_prompts([Prompt("here is a text ", "cat", " write")])
 
 
-def test_long_targets_keep_eos(codec):
+def test_long_targets_keep_eos_in_the_papers_recipe(codec):
     short, long = codec.encode_targets(["word", "word " * 200])
     assert (len(short), len(long), short[-1], long[-1]) == (2, 64, 1, 1)
 
 
 def test_text_that_the_model_cannot_see_is_counted(codec):
     prompts = [Prompt("", body, "") for body in ("plain", "東京", "word " * 100)]
-    assert codec.shortened_prompts(prompts) == (1, 1)
+    assert codec.prompt_losses(prompts) == [(False, False), (False, True), (True, False)]
 
 
 def test_decoding_cleans_up_spaces_on_every_stack(codec):
@@ -92,13 +94,14 @@ def test_a_tokenizer_without_offsets_keeps_the_answers_window_too(tmp_path, word
 def test_a_pool_is_tokenized_once_and_in_pieces(t5, monkeypatch):
     prompts = prompts_of(sentences(60, np.random.default_rng(0), longest=30))
     whole, codec, sizes = codec_of(t5, 20), codec_of(t5, 20), []
-    expected = whole.encode_prompts(prompts), whole.shortened_prompts(prompts)
+    expected = whole.encode_prompts(prompts), whole.prompt_losses(prompts)
     monkeypatch.setattr(tokens, "_PIECE_CHARACTERS", 500)
     tokenize = codec._tokenize
     monkeypatch.setattr(codec, "_tokenize", lambda turns: sizes.append(len(turns)) or tokenize(turns))
     assert codec.encode_prompts(prompts) == codec.encode_prompts(prompts) == expected[0]
     assert sum(sizes) == len(set(prompts))
-    assert codec.shortened_prompts(prompts) == expected[1] != (0, 0)
+    assert codec.prompt_losses(prompts) == expected[1]
+    assert any(loss.shortened for loss in expected[1])
     assert max(sizes) < 10
 
 
@@ -110,21 +113,24 @@ def test_a_stream_of_prompts_is_not_kept_for_good(t5, monkeypatch):
         assert len(codec._encoded) <= 14
 
 
-def test_a_chat_template_wraps_the_prompt_and_survives_shortening(tmp_path):
-    checkpoint = tiny_gpt2(tmp_path)
-    tokenizer = codec_of(checkpoint, 8).tokenizer
+@pytest.mark.parametrize("build", [tiny_gpt2, tiny_t5])
+@pytest.mark.parametrize("place", ["tokenizer_config.json", "chat_template.jinja"])
+def test_a_chat_template_wraps_the_prompt_and_survives_shortening_or_is_refused(tmp_path, build, place):
+    checkpoint, path = build(tmp_path), tmp_path / place
     template = "question {{ messages[0]['content'] }} answer"
-    tokenizer.init_kwargs["chat_template"] = template
-    if not hasattr(tokenizer, "apply_chat_template"):
-        tokenizer.save_pretrained(tmp_path)
-        with pytest.raises(ModelError, match="needs STACK=current"):
-            codec_of(checkpoint, 8)
+    in_json = path.exists() and json.dumps(json.loads(path.read_text()) | {"chat_template": template})
+    path.write_text(in_json or template)
+    settings = EngineSettings(max_input_tokens=6, verbatim=True)
+    if not hasattr(transformers.PreTrainedTokenizerFast, "apply_chat_template"):
+        with pytest.raises(ModelError, match="has a chat template, which needs STACK=current"):
+            Codec(checkpoint, settings)
         return
-    tokenizer.chat_template = template
-    tokenizer.save_pretrained(tmp_path)
-    codec = codec_of(checkpoint, 6)
+    codec = Codec(checkpoint, settings)
     ids = codec.encode_prompts([Prompt("here ", "cat dog bird horse", " write")])
     assert codec.decode(ids) == ["question here cat dog write answer"]
+    if not codec.causal:
+        with pytest.raises(ModelError, match="needs `verbatim = true`"):
+            codec_of(checkpoint, 6).check_chat_template()
 
 
 def test_every_epoch_has_each_example_once_and_a_partial_batch():

@@ -120,6 +120,7 @@ def test_a_key_of_the_study(record, changed, monkeypatch, key):
         {"max_new_tokens": 5},
         {"language": "zh"},
         {"clean_up_spaces": False},
+        {"verbatim": False},
         {"columns": {"input": "target", "target": "input"}},
     ],
     ids=lambda change: next(iter(change)),

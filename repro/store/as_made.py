@@ -1,4 +1,4 @@
-"""How a dataset is scored where the study leaves it open. A folder with records goes on as it was made."""
+"""What a study leaves open about a dataset. A folder with records goes on as it was made."""
 
 from collections.abc import Sequence
 
@@ -10,6 +10,14 @@ from repro.metrics.words import ENGLISH, is_english, splitting_for
 from repro.store.identity import METRIC_INPUT, SPLITTING
 from repro.store.provenance import MAIN_TEXT
 from repro.store.records import Store
+
+
+def is_verbatim(store: Store, spec: DatasetSpec) -> bool:
+    """A built-in dataset follows the paper's recipe, and a user's labels keep every character."""
+    if spec.verbatim is not None or spec.corpus:
+        return bool(spec.verbatim)
+    recorded = store.recorded_facts(spec.name)
+    return bool(recorded.get("verbatim")) if recorded else spec.version >= 3
 
 
 def settled_splitting(store: Store, spec: DatasetSpec, test: Sequence[Example]) -> str:
