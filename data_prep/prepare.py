@@ -48,9 +48,10 @@ def prepare(
         made = _as_recorded(make, spec.version, recorded) if recorded else None
         record = _write(spec, folder, made or make(spec.version))
     elif changed := _difference(record, spec, test_size, raw):
+        version = spec.table_version or record.version
         if replace:
             record = _write(spec, folder, make(spec.version))
-        elif not (_is_quick_to_compare(spec, record) and make(record.version).record.sha256 == record.sha256):
+        elif not (_is_quick_to_compare(spec, record) and make(version).record.sha256 == record.sha256):
             raise DataError(
                 f"{folder} holds {spec.title} as it was prepared before, but {changed}. "
                 "Undo the change, or choose another output folder."
@@ -128,6 +129,8 @@ def _summary(record: DatasetRecord) -> str:
 
 def _difference(record: DatasetRecord, spec: DatasetSpec, test_size: int, raw: Path | None) -> str | None:
     """The first thing that is not as it was when the record was made. Downloads nothing."""
+    if spec.table_version not in (None, record.version):
+        return f"`table_version` was {record.version} and is now {spec.table_version}"
     settings = data_settings(spec, record.version, test_size)
     if spec.kept_ids:  # the list alone settles the pairs, however it came about
         settings = {key: value for key, value in settings.items() if key not in ("filter", "max_pairs")}
