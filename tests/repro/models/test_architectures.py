@@ -15,6 +15,7 @@ from repro.models.engines import load_learner, resolve_engine
 from repro.models.learner import EngineSettings, Training
 from repro.models.pretrained import quiet_transformers
 from repro.models.reference import ReferenceLearner
+from repro.models.tokens import Codec
 from repro.strategies import BUILT_IN, ORACLE
 from repro.strategies.paper import oracle_for
 from repro.strategies.state import StrategySettings
@@ -105,6 +106,11 @@ def test_labels_and_loss_are_those_of_transformers(reference, plain):
     expected = sum(map(plain.summed_loss, PROMPTS, TARGETS)) / sum(map(len, labels))
     loss = reference.model(**reference.training_batch(inputs, labels)).loss
     assert loss.item() == pytest.approx(expected.item(), rel=1e-4)
+
+
+def test_ordinary_labels_are_trained_on_alike_when_they_must_survive(checkpoint, reference):
+    verbatim = Codec(checkpoint, replace(SETTINGS, verbatim=True))
+    assert verbatim.training_ids(PROMPTS, TARGETS) == reference.codec.training_ids(PROMPTS, TARGETS)
 
 
 def test_greedy_and_beam_outputs_are_those_of_transformers(learner, reference, plain):
