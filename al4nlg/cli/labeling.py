@@ -79,7 +79,9 @@ running_options = _all_of(
     click.option(
         "--max-input-tokens", type=options.COUNT, help=f"[default: {EngineSettings.max_input_tokens}]"
     ),
-    click.option("--max-new-tokens", type=options.COUNT, help="The output limit.  [default: the task's]"),
+    click.option(
+        "--max-new-tokens", type=options.COUNT, help="The output limit.  [default: from the labels]"
+    ),
     click.option("--batch-tokens", type=options.COUNT, help="Lower it if the GPU runs out of memory."),
     options.engine,
     options.device,
