@@ -5,8 +5,10 @@ Prepared data depends on all that is decided here and in near_copies.py, so a ch
 """
 
 import unicodedata
+from dataclasses import dataclass, field
 from hashlib import blake2b
-from typing import NamedTuple
+from itertools import takewhile
+from operator import eq
 
 import regex
 
@@ -19,10 +21,14 @@ _SHORTEST_CLAUSE = 12  # shorter ones, such as "Kind regards", are no evidence
 _SHINGLE = 2 * HASH_BYTES  # about three words
 _SHORTEST_EDITED = 64  # in a shorter text, one other word makes another statement
 _LONGEST_FORM = 1000  # a longer text with another date or name is a version of the same document
+_SHORTEST_MESSAGE = 24  # a shorter beginning is a greeting or a date
+_GRAM = 4  # bytes: unrelated sentences share few of these, and an edited one keeps most
 
 _REPLY_TAGS = regex.compile(r"\A(?:\W*(?:re|fwd?|aw|wg|sv|vb|tr|rv|antw|回复|答复|转发) ?:)+")
 _NAMES_AND_NUMBERS = regex.compile(r"(?:(?:\p{Lu}\p{Ll}+|\d+)\W*)+")
 _QUOTE_MARKS = regex.compile(r"\n[> ]*>")
+_QUOTES_A_MAIL = regex.compile(r"^>|^[-_]{4,} ?\w|^From: ", regex.MULTILINE)
+_WRAP_IN_A_QUOTE = regex.compile(r"\n(?<=^>.{50,80}\n)>[> ]*+(?=\S)", regex.MULTILINE)
 _BETWEEN_DIGITS = regex.compile(r"(\d)[ ,.:]+(?=\d)")
 # Ruling out the commonest characters first makes the next two patterns nearly three times as fast.
 # In ASCII a space follows a clause, unlike in "example.com". Other scripts' marks, such as "。", need none.
@@ -33,28 +39,50 @@ _PUNCTUATION = regex.compile(
 )
 
 
-class Fingerprint(NamedTuple):
-    """What is compared of a text. Each field is a row of hashes."""
+@dataclass(frozen=True, slots=True)
+class Fingerprint:
+    """What is compared of a text. Each field of bytes is a row of hashes."""
 
     wording: bytes  # the same for texts that differ only in case, spacing, punctuation and tags like "Fwd:"
     clauses: bytes  # those that are long enough to be evidence
     short_clauses: bytes
     shingles: bytes  # in ascending order
-    form: bytes  # the same for texts of middling length that differ only in names and numbers
+    text: str = field(compare=False)
 
     @classmethod
     def of(cls, text: str) -> "Fingerprint":
         clauses = _clauses(text) or [text.encode()]
-        letters, distinct = b"".join(clauses), sorted(set(clauses))
-        has_shingles = len(letters) >= _SHORTEST_EDITED
-        is_form = has_shingles and len(letters) <= _LONGEST_FORM
+        unwrapped = _WRAP_IN_A_QUOTE.sub(" ", text)  # a reply may have added line breaks to what it quotes
+        distinct = sorted({*clauses, *(_clauses(unwrapped) if unwrapped != text else ())})
+        letters = b"".join(clauses)
         return cls(
             _hash(letters),
             b"".join([_hash(clause) for clause in distinct if len(clause) >= _SHORTEST_CLAUSE]),
             b"".join([_hash(clause) for clause in distinct if len(clause) < _SHORTEST_CLAUSE]),
-            _sketch(letters) if has_shingles else b"",
-            _hash(_NAMES_AND_NUMBERS.sub("#", text).encode()) if is_form else b"",
+            _sketch(letters) if len(letters) >= _SHORTEST_EDITED else b"",
+            text,
         )
+
+
+def fill_one_form(one: str, other: str, *, others_too: bool) -> bool:
+    """Whether two similar texts differ only in names and numbers, or are two messages above one signature.
+
+    Those look like one post under two titles, unless `others_too` have the passage that the two share.
+    """
+    ours, theirs = sorted(b"".join(_clauses(text)) for text in (one, other))
+    if max(len(ours), len(theirs)) > _LONGEST_FORM:
+        return False
+    if _NAMES_AND_NUMBERS.sub("#", one) == _NAMES_AND_NUMBERS.sub("#", other):
+        return True
+    quote_one_mail = _QUOTES_A_MAIL.search(one) and _QUOTES_A_MAIL.search(other)
+    return others_too and not quote_one_mail and _begin_with_other_messages(ours, theirs)
+
+
+def _begin_with_other_messages(ours: bytes, theirs: bytes) -> bool:
+    signature = sum(takewhile(bool, map(eq, reversed(ours), reversed(theirs))))
+    short, long = sorted((letters[: len(letters) - signature] for letters in (ours, theirs)), key=len)
+    kept = [short[at : at + _GRAM] in long for at in range(len(short) - _GRAM + 1)]
+    return len(short) >= _SHORTEST_MESSAGE and sum(kept) < len(kept) / 2
 
 
 def _clauses(text: str) -> list[bytes]:

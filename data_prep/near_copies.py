@@ -5,21 +5,26 @@ many other texts have the template too, so only rare passages count as evidence.
 of texts that any one is compared with, and keeps the work linear.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from data_prep.fingerprints import HASH, HASH_BYTES, MOST_COPIES, SKETCH, Fingerprint
+from data_prep.fingerprints import HASH, HASH_BYTES, MOST_COPIES, SKETCH, Fingerprint, fill_one_form
 
 _SHARED_PER_EDITED = 4  # an edited copy keeps four fifths of the text
 _LEAST_PART = 1 / 4  # a passage that is less of another text is a quotation in it
 _BLOCK = 4096  # the texts that are compared with all others at a time
 
 
-def near_copies(texts: Sequence[Fingerprint], count: int) -> Iterator[tuple[int, int]]:
+def near_copies(texts: Sequence[Fingerprint], count: int) -> set[tuple[int, int]]:
     """The positions of near copies among distinct texts, for the pairs that have one of the first `count`."""
+    extended = set(_extended_copies(texts, count))
+    return extended.union(_edited_copies(texts, count, extended))
+
+
+def _extended_copies(texts: Sequence[Fingerprint], count: int) -> Iterator[tuple[int, int]]:
     clauses = _rare([text.clauses for text in texts])
     totals = np.diff(clauses.indptr)
     for ones, others, shared in _sharing(clauses, count):
@@ -28,12 +33,22 @@ def near_copies(texts: Sequence[Fingerprint], count: int) -> Iterator[tuple[int,
         for one, other in zip(ones[likely].tolist(), others[likely].tolist(), strict=True):
             if _one_holds_the_other(texts[one], texts[other]):
                 yield one, other
-    for ones, others, shared in _sharing(_rare([text.shingles for text in texts]), count):
+
+
+def _edited_copies(
+    texts: Sequence[Fingerprint], count: int, known: Container[tuple[int, int]]
+) -> Iterator[tuple[int, int]]:
+    """A form that few texts have is as rare as a copy, so there the texts themselves must tell."""
+    shingles = _rare([text.shingles for text in texts])
+    is_one_of_several = shingles @ (shingles.sum(axis=0) > 2) >= SKETCH / 2
+    for ones, others, shared in _sharing(shingles, count):
         likely = shared >= _LEAST_PART * SKETCH
         for one, other, kept in np.stack([ones, others, shared], axis=1)[likely].tolist():
             ours, theirs = texts[one], texts[other]
-            is_one_form = ours.form and ours.form == theirs.form  # however few texts have it
-            if not is_one_form and kept >= _SHARED_PER_EDITED * _edited(ours, theirs):
+            if (one, other) in known or kept < _SHARED_PER_EDITED * _edited(ours, theirs):
+                continue
+            others_too = is_one_of_several[one] and is_one_of_several[other]
+            if not fill_one_form(ours.text, theirs.text, others_too=others_too):
                 yield one, other
 
 

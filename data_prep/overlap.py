@@ -6,6 +6,7 @@ Studies' splits, labeling's held-out rows and `evaluate --test` all ask here.
 from collections.abc import Iterable, Sequence
 from functools import cache
 from itertools import chain
+from operator import attrgetter
 from typing import TypeVar
 
 from data_prep.corpora.rows import CorpusRow
@@ -148,8 +149,9 @@ def _near_wordings(texts: Iterable[Fingerprint], others: Iterable[Fingerprint]) 
     """Each of `texts` with each of its near copies, among `texts` or among the others."""
     from data_prep.near_copies import near_copies  # it loads NumPy and SciPy
 
-    first = dict.fromkeys(texts)
-    every = list(first | dict.fromkeys(others))
+    # Sorting settles which of several spellings of one fingerprint is compared.
+    first, rest = (dict.fromkeys(sorted(side, key=attrgetter("text"))) for side in (texts, others))
+    every = list(first | rest)
     pairs = ((every[one].wording, every[other].wording) for one, other in near_copies(every, len(first)))
     return {(min(pair), max(pair)) for pair in pairs}
 

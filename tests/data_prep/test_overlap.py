@@ -3,6 +3,7 @@
 import json
 import random
 import string
+import textwrap
 from itertools import product
 
 import pytest
@@ -44,6 +45,10 @@ def groups(rows, task=TASKS["summarization"]):
     return {name: {row.id for row in group} for name, group in Overlap.of(task).groups(rows).items()}
 
 
+def quoted(text):
+    return textwrap.fill(text, 72, initial_indent="> ", subsequent_indent="> ")
+
+
 CHINESE = "".join(map(chr, range(0x4E00, 0x4F00)))
 COPIES = {
     "case and punctuation": (TICKET, "THE GATE, IN THE KITCHEN,  IS “BROKEN”!"),
@@ -59,6 +64,7 @@ COPIES = {
     "a long text with many edits": (prose(0, 5000), prose(0, 5000).replace("ab", "ba")),
     "another beginning": (f"{prose(1, 5)} {prose(0, 200)}", f"{prose(2, 5)} {prose(0, 200)}"),
     "a document with another date": (f"May 3. {prose(0, 300)}", f"June 4. {prose(0, 300)}"),
+    "one post under two titles": tuple(f"{prose(n, 8)}\n{prose(0, 100)}" for n in (1, 2)),
     "cut off": (prose(0, 200), prose(0, 200)[:700]),
     "no spaces": tuple(
         text.replace(" ", "").replace(".", "")
@@ -77,6 +83,7 @@ DIFFERENT = {
         f"Dear {name}, {prose(0, 50)} on {day} {prose(1, 50)}"
         for name, day in (("Ana", "Monday, 3 May"), ("Tom Berg", "14 June"))
     ),
+    "messages above one signature": tuple(f"Hi,\n{prose(n, 4 + n)}\n{prose(0, 100)}" for n in range(1, 6)),
     "a longer request": ("set an alarm for me", "set an alarm for me at six"),
     "a greeting alone": ("Hello", f"Hello, {TICKET}"),
     "a quotation": (TICKET, f"{prose(0, 100)} {TICKET}"),
@@ -88,6 +95,19 @@ def test_copies_overlap_both_ways_and_are_one_group(pair):
     one, other = pair
     assert (kept([one, "else"], [other]), kept([other], [one])) == (["else"], [])
     assert len(groups(examples(pair))) == 1
+
+
+SEVERAL_COPIES = {
+    "edits at the beginning": [edited(prose(0, 100), at) for at in (1, 5, 8)],
+    "a sentence rewritten": [f"{prose(0, 50)} {prose(n, 10)} {prose(9, 50)}" for n in (1, 2, 3)],
+    "replies": [f"{prose(n, 8)}\n{quoted(prose(0, 100))}" for n in (1, 2, 3)],
+    "forwards": [f"{prose(n, 8)}\n----- Original -----\n{prose(0, 100)}" for n in (1, 2, 3)],
+}
+
+
+@pytest.mark.parametrize("texts", SEVERAL_COPIES.values(), ids=SEVERAL_COPIES)
+def test_the_common_end_of_several_copies_is_no_signature(texts):
+    assert kept(texts[1:], texts[:1]) == []
 
 
 @pytest.mark.parametrize("texts", DIFFERENT.values(), ids=DIFFERENT)
@@ -117,6 +137,12 @@ def test_rows_of_one_template_stay_and_their_copies_do_not(texts):
 def test_a_mail_is_found_again_under_a_common_disclaimer():
     mails = TEMPLATES["disclaimer"]
     assert kept(mails, [prose(8, 12)]) == mails[:7] + mails[8:]
+
+
+def test_a_mail_is_found_again_in_a_reply_that_breaks_its_lines_anew():
+    mails = [f"{prose(n, 20)} {prose(0, 200)}" for n in range(1, 30)]
+    replies = [f"Who can go there today?\n{quoted(mail)}" for mail in mails]
+    assert kept(replies, mails[:15]) == replies[15:]
 
 
 def test_the_control_study_loses_no_row(make):
@@ -164,6 +190,12 @@ def test_the_order_of_the_rows_does_not_matter(made, rng):
     others, overlap = rng.sample(pool, len(pool)), Overlap.of(TASKS["summarization"])
     assert groups(rows) == groups([*others, test])
     assert set(overlap.apart(pool, [test])) == set(overlap.apart(others, [test]))
+
+
+def test_nor_does_the_order_of_two_spellings():
+    letter, other = DIFFERENT["two letters of one form"]
+    rows = examples([letter, letter.lower(), other])
+    assert groups(rows) == groups(rows[::-1])
 
 
 @pytest.mark.parametrize("tones", [("calm", "urgent"), (prose(1, 100), prose(2, 100))], ids=["short", "long"])
