@@ -2,9 +2,9 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from data_prep.errors import DataError, DownloadFailedError
 from data_prep.fetch.cache import cache_folder
@@ -13,29 +13,17 @@ from data_prep.hashing import sha256_of
 from data_prep.prepare import prepare
 from data_prep.prepared import RECORD, PreparedDataset, load_prepared
 from data_prep.spec import DatasetSpec
-from repro.copying import copy_baseline
-from repro.errors import PoolExhaustedError, SettingsError
-from repro.jobs import draw_pool
-from repro.metrics import check_metric, make_metric, metric_source
 from repro.metrics.g_score import require_english
 from repro.metrics.metric import main_texts
-from repro.metrics.top_score import require_top_score
 from repro.models.checkpoints import BERTSCORE_MODEL, Checkpoint, fetch_checkpoint
 from repro.models.engines import resolve_engine
-from repro.models.learner import EngineName, Precision
-from repro.store.as_made import is_verbatim, settled_splitting, task_for_metric
+from repro.models.learner import EngineName
+from repro.run.examination import Examination
+from repro.store.as_made import task_for_metric
 from repro.store.checksums import pin
 from repro.store.layout import Layout
-from repro.store.provenance import MAIN_TEXT
 from repro.store.records import Store
-from repro.store.setup import metric_parts
-from repro.store.shared import SharedWork
-from repro.strategies import ORACLE
 from repro.study import Study
-from repro.text_audit import audit_text, refuse_unreadable, refuse_unwritable, report_audit
-
-if TYPE_CHECKING:
-    from repro.models.tokens import Codec
 
 log = logging.getLogger(__name__)
 
@@ -46,26 +34,6 @@ def fetch_model(study: Study) -> tuple[Checkpoint, EngineName]:
     """The files of the study's model, and the engine that will run it."""
     checkpoint = fetch_checkpoint(study.locate(study.model), study.revision)
     return checkpoint, resolve_engine(study.engine, checkpoint)
-
-
-def codec_of(
-    store: Store,
-    spec: DatasetSpec,
-    data: PreparedDataset,
-    checkpoint: Checkpoint,
-    device: str,
-    precision: Precision,
-) -> "Codec":
-    """Its `settings` follow all of the dataset's references, so that every round is decoded alike."""
-    from repro.models.tokens import Codec
-
-    verbatim = is_verbatim(store, spec)
-    codec = Codec(
-        checkpoint, store.study.engine_settings(device, precision, spec.resolved_task, verbatim=verbatim)
-    )
-    references = [text for example in (*data.train, *data.test) for text in example.references]
-    codec.follow(references, keep_limit=spec.max_new_tokens is not None)
-    return codec
 
 
 @dataclass(frozen=True)
@@ -140,85 +108,22 @@ class Preparation:
         pin(self.layout, {folder / name: digest for name, digest in hashes.items()})
         return data
 
-    def check_top_score(self, spec: DatasetSpec, data: PreparedDataset) -> None:
-        """A built-in dataset keeps its own metric, and a folder with records the one that made them."""
-        task, is_new = spec.resolved_task, self.store.recorded_facts(spec.name) is None
-        if is_new and not (spec.corpus and task.metric == spec.corpus.task.metric):
-            splitting = settled_splitting(self.store, spec, data.test)
-            require_top_score(spec.title, task.metric, data.test, splitting, task, self.study.folder)
-
     def _ready(self, spec: DatasetSpec, prepared: Prepared) -> None:
-        study, data = self.study, self.examples(spec)
-        if shortage := study.pool_shortage(len(data.train)):
-            raise PoolExhaustedError(f"{spec.title} has too few examples: {shortage}")
-        if len(data.train) < study.pool_size:
-            log.info(
-                "%s has only %d examples for the pool, so every repetition uses all of them",
-                spec.title,
-                len(data.train),
-            )
-        has_oracle = any(study.variant(label).name == ORACLE for label in study.strategies)
-        per_example = has_oracle or study.analysis_batch > 0
-        shown = task_for_metric(self.store, spec)
-        check_metric(spec.resolved_task.metric, study.folder, data.test, per_example=per_example, task=shown)
+        dataset = Examination(self.store, spec, data := self.examples(spec))
+        dataset.check_pool()
+        dataset.check_metric()
         if not self.is_toy:
-            self.check_top_score(spec, data)
-        splitting = settled_splitting(self.store, spec, data.test)
-        notes = self._audit(spec, data, prepared.checkpoint)
+            dataset.check_top_score()
+        notes = dataset.audit(prepared.checkpoint)
         if spec.resolved_task.metric == "g_score":
             from repro.models.formality import read_classifier_record
 
-            require_english(data.test, splitting)
+            require_english(data.test, dataset.splitting)
             fetch_checkpoint(BERTSCORE_MODEL)
             prepared.classifiers[spec.name] = self._classifier(spec, data)
             notes["formality_classifier"] = read_classifier_record(prepared.classifiers[spec.name])
-        notes["baselines"] = self._baselines(spec, data, splitting, prepared.classifiers.get(spec.name))
+        notes["baselines"] = dataset.baselines(self.device, prepared.classifiers.get(spec.name))
         prepared.notes[spec.name] = notes
-
-    def _baselines(
-        self, spec: DatasetSpec, data: PreparedDataset, splitting: str, classifier: Path | None
-    ) -> dict[str, Any]:
-        task, folder, shown = spec.resolved_task, self.study.folder, task_for_metric(self.store, spec)
-
-        def score() -> dict[str, Any]:
-            metric = make_metric(
-                task.metric, self.device, classifier, splitting=splitting, folder=folder, task=shown
-            )
-            return asdict(copy_baseline(metric, data.test, task))
-
-        work = SharedWork(self.layout.shared(spec.name), data.record.sha256)
-        key = [task.metric, metric_source(task.metric, folder), splitting, classifier and classifier.name]
-        if task.extra_fields:  # these decide which column is copied, and which one the metric reads
-            key += [task.template, MAIN_TEXT if shown else None]
-        key += list((metric_parts(task.metric, folder) or {}).values())[1:]  # the files that it imports
-        if classifier:
-            from repro.models.formality import read_classifier_record
-
-            key.append(read_classifier_record(classifier)["weights"])
-        try:
-            return {"copy": work.json("copy-baseline", key, score)}
-        except SettingsError as error:  # a user's metric may rightly fail on inputs, if it parses the outputs
-            log.warning("%s has no copy baseline: %s", spec.title, error)
-            return {}
-
-    def _audit(self, spec: DatasetSpec, data: PreparedDataset, checkpoint: Checkpoint) -> dict[str, Any]:
-        study, task = self.study, spec.resolved_task
-        pools = (draw_pool(study, spec.name, n + 1, data.train) for n in range(study.repetitions))
-        pooled = list(dict.fromkeys(example for pool in pools for example in pool))
-        used, codec = [*data.test, *pooled], codec_of(self.store, spec, data, checkpoint, "cpu", "fp32")
-        if self.store.recorded_facts(spec.name) is None:
-            codec.check_chat_template()
-        refuse_unreadable(spec.title, used, task, codec)
-        refuse_unwritable(spec.title, pooled, codec)
-        work = SharedWork(
-            self.layout.shared(spec.name), {"revision": checkpoint.revision, **data.record.sha256}
-        )
-        settings, key = codec.settings, [task, study.max_input_tokens, [each.id for each in used]]
-        key += ["verbatim"] * settings.verbatim
-        counts = work.json("text", key, lambda: audit_text(used, task, codec))
-        report_audit(spec.title, counts, study.max_input_tokens)
-        decoding = {"max_new_tokens": settings.max_new_tokens, "clean_up_spaces": settings.clean_up_spaces}
-        return {"text": counts} | ({"decoding": decoding} if settings.verbatim else {})
 
     def _classifier(self, spec: DatasetSpec, own: PreparedDataset) -> Path:
         """A GYAFC domain is judged by the other's classifier (appendix A.6), a user's dataset by its own."""

@@ -15,6 +15,7 @@ from data_prep.prepared import RECORD, TEST, TRAIN, PreparedDataset
 from data_prep.spec import DatasetSpec
 from data_prep.tasks import Task
 from repro.jobs import Job, Part, datasets_of
+from repro.run.examination import Examination
 from repro.run.launch import RunSummary, run_jobs
 from repro.run.preparation import Preparation
 from repro.run.scheduler import Workers
@@ -52,7 +53,7 @@ def rehearse(preparation: Preparation, jobs: Sequence[Job], workers: Workers) ->
         if not whole.how_to_request(spec):
             with suppress(DownloadFailedError):  # the toy study tries again, and reports it
                 data = whole.examples(spec)
-                preparation.check_top_score(spec, data)
+                Examination(preparation.store, spec, data).check_top_score()
                 _keep_longest(data, spec.resolved_task, size, toy.layout.data(spec.name))
     part = Part({job.dataset for job in jobs}, {job.strategy for job in jobs})
     return run_jobs(part.of(toy.study), toy, workers)

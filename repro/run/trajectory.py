@@ -11,11 +11,9 @@ from data_prep.prepared import PreparedDataset, load_prepared, read_dataset_reco
 from repro.first_batch import analyze_first_batch, unlabeled_scores, warm_start_labels
 from repro.jobs import Job, draw_pool
 from repro.loop import Experiment, Round, Seeds
-from repro.metrics import make_metric
-from repro.metrics.words import ENGLISH, count_words
+from repro.metrics.words import count_words
 from repro.models.engines import LearnerCache
-from repro.run.preparation import codec_of
-from repro.store.as_made import task_for_metric
+from repro.run.examination import Examination
 from repro.store.records import FirstBatchRecord, RoundRecord, picks_digest, write_record
 from repro.store.setup import Setup
 from repro.store.shared import SharedLearner, SharedWork
@@ -56,27 +54,17 @@ def run_trajectory(
 
 
 def make_experiment(setup: Setup, job: Job, cache: WorkerCache) -> Experiment:
-    study, task = setup.study, (spec := setup.study.dataset(job.dataset)).resolved_task
-    data, splitting = cache.data(setup.layout.data(job.dataset)), setup.splitting(job.dataset) or ENGLISH
-    classifier = setup.classifiers.get(job.dataset)
-    settings = codec_of(setup.store, spec, data, setup.checkpoint, setup.device, setup.precision).settings
-    learner = cache.learners.learner(setup.engine, setup.checkpoint, settings)
-    metric = make_metric(
-        task.metric,
-        setup.device,
-        classifier,
-        splitting=splitting,
-        folder=study.folder,
-        task=task_for_metric(setup.store, study.dataset(job.dataset)),
-    )
+    study, spec = setup.study, setup.study.dataset(job.dataset)
+    dataset = Examination(setup.store, spec, data := cache.data(setup.layout.data(job.dataset)))
+    settings = dataset.codec(setup.checkpoint, setup.device, setup.precision).settings
     return Experiment(
-        learner=learner,
-        metric=metric,
-        task=task,
+        learner=cache.learners.learner(setup.engine, setup.checkpoint, settings),
+        metric=dataset.metric(setup.device, setup.classifiers.get(job.dataset)),
+        task=spec.resolved_task,
         pool=draw_pool(study, job.dataset, job.repetition, data.train),
         test=data.test,
         seeds=Seeds(study.seed, job.dataset, job.repetition),
-        settings=replace(study.strategy_settings, splitting=splitting),
+        settings=replace(study.strategy_settings, splitting=dataset.splitting),
         warm_start=study.warm_start,
         num_beams=study.num_beams,
     )

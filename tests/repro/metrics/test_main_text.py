@@ -6,7 +6,7 @@ import pytest
 import sacrebleu
 
 from data_prep.examples import read_examples
-from repro.store import scoring
+from repro.store import as_made
 from tests.support.workbench import ROOT, al4nlg, read_csv
 
 MAILS = {"task": "rewriting", "prompt": "Rewrite: {Mail} Tone: {Tone}", "pool": "mail-tone.csv"}
@@ -49,7 +49,7 @@ def test_an_older_folder_keeps_the_input_that_its_metric_had_and_is_another_expe
     dataset, older = MAILS | {"metric": "mine.py:size"}, mails.out
     mails.write([dataset], **SMALL)
     with monkeypatch.context() as earlier:
-        earlier.setattr(scoring, "needs_main_text", lambda _: False)
+        earlier.setattr(as_made, "needs_main_text", lambda _: False)
         mails.succeeds("run")
     mails.write([dataset], **SMALL | {"schedule": [1, 1]})
     first = read_examples(older / "data/words/test.jsonl")[0]

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from repro.run import preparation
+from repro.run import examination
 from tests.support.workbench import al4nlg
 
 SMALL = {"strategies": ["random"], "schedule": [1], "analysis_batch": 0}
@@ -57,7 +57,7 @@ def test_a_folder_from_before_the_check_goes_on_and_can_be_rescored(bench, monke
     relabel(bench, lambda n: f"broken gate {n}")
     bench.write([{"metric": "bleu"}], **SMALL)
     with monkeypatch.context() as earlier:
-        earlier.setattr(preparation, "require_top_score", lambda *_: None)
+        earlier.setattr(examination, "require_top_score", lambda *_: None)
         bench.succeeds("run")
     assert "0 of 1 jobs to do" in bench.succeeds("run")
     refused, accepted = (
