@@ -104,6 +104,11 @@ class Preparation:
                 recorded=recorded,
             )
             data = load_prepared(folder)
+        if spec.corpus is None and recorded is None and record.version < spec.version:
+            log.info(
+                "%s goes on by the earlier rules that prepared it. For today's, delete %s first.",
+                *(spec.title, folder),
+            )
         hashes = record.file_hashes | {RECORD: sha256_of(folder / RECORD)}
         pin(self.layout, {folder / name: digest for name, digest in hashes.items()})
         return data

@@ -11,7 +11,7 @@ from repro.run.preparation import Preparation
 from repro.run.trajectory import WorkerCache, make_experiment
 from repro.store.identity import differences
 from repro.store.layout import Layout
-from repro.store.provenance import read_study
+from repro.store.provenance import RecordedStudy, read_study
 from repro.store.row_numbers import ids_by_row_number, is_row_number
 from repro.store.setup import Setup
 from repro.store.tidy import JOB, SELECTIONS
@@ -23,6 +23,7 @@ def rerun_round(
 ) -> float:
     """The data is prepared in `layout`. No round is written there."""
     recorded, picks = read_study(record), _read_picks(record, job, number)
+    study = _by_the_rules_of(recorded, study)
     ready = Preparation(study, layout, raw, device).run([study.dataset(job.dataset)])
     if ready.unavailable:
         raise SettingsError(f"{job.dataset} is not here: choose a round of another dataset with --dataset")
@@ -37,6 +38,16 @@ def rerun_round(
     _check_picks(picks, position_of.keys(), sum(recorded.settings.schedule[:number]), record)
     experiment.fit([position_of[picked] for picked in picks], number)
     return experiment.evaluate()[1].value
+
+
+def _by_the_rules_of(recorded: RecordedStudy, study: Study) -> Study:
+    """What the study leaves to a default is as it was when the record was made."""
+    earlier = {dataset.name: dataset.keys_to_repeat for dataset in recorded.datasets}
+    datasets = []
+    for spec in study.datasets:
+        keys = earlier.get(spec.name, {}).items()
+        datasets.append(spec.model_copy(update={key: then for key, then in keys if not getattr(spec, key)}))
+    return study.model_copy(update={"datasets": tuple(datasets)})
 
 
 def _read_picks(record: Layout, job: Job, number: int) -> list[str]:

@@ -1,6 +1,7 @@
 """The part of an output folder that may be published. It quotes no dataset and names no local path."""
 
 import json
+import logging
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -17,9 +18,11 @@ from repro.store.layout import Layout
 from repro.store.local_paths import PublicNames, without_paths
 from repro.store.provenance import RecordedDataset, RecordedStudy
 from repro.store.records import Record, RoundRecord, read_record, write_notes, write_record
-from repro.store.row_numbers import is_row_number, renamed_records, restore_ids, row_numbers
+from repro.store.row_numbers import is_row_number, picks_in, renamed_records, restore_ids, row_numbers
 from repro.store.setup import Setup
 from repro.store.tidy import BASELINES, BATCHES, ROUNDS, SCORES, SELECTIONS, Cells
+
+log = logging.getLogger(__name__)
 
 
 def export(layout: Layout, target: Layout, *, with_records: bool) -> int:
@@ -75,7 +78,7 @@ class _Export:
     @cached_property
     def _row_numbers(self) -> dict[str, dict[str, str]]:
         """For each dataset that is a user's table. The ids of the built-in corpora are public."""
-        tables = (each.name for each in self.study.datasets if _may_be_a_table(each))
+        tables = (each.name for each in self.study.datasets if each.may_be_a_table)
         return {name.strip(): row_numbers(self.source, name) for name in tables}
 
     def _tables(self) -> Iterator[tuple[Path, str]]:
@@ -90,19 +93,26 @@ class _Export:
                 yield self.target.data(dataset.name) / KEPT_IDS, path.read_text("utf-8")
 
     def _numbered(self, selections: list[Cells]) -> Iterator[Cells]:
-        """A rescored folder has no data to number its rows by, so it loses the picks from users' tables."""
+        """A rescored folder, or an earlier release's export, has no data to number the picks by."""
+        left_out = set()
         for row in selections:
             numbers = self._row_numbers.get(row["dataset"])
             if numbers is None or is_row_number(row["id"]):
                 yield row
             elif row["id"] in numbers:
                 yield row | {"id": numbers[row["id"]]}
+            else:
+                left_out.add(row["dataset"])
+        for dataset in sorted(left_out):
+            log.warning(
+                "%s: its picks are left out, since %s lacks the data that would turn their ids "
+                "into row numbers. To keep them, export the folder of the run itself.",
+                *(dataset, self.source.out),
+            )
 
     def _records(self, dataset: RecordedDataset) -> Iterator[Path]:
         """Write them, and yield their paths."""
         name, numbers = dataset.name, self._row_numbers.get(dataset.name.strip())
-        if numbers == {}:
-            return
         if self.source.notes(name).is_file():
             notes = self._public(json.loads(self.source.notes(name).read_bytes()))
             write_notes(self.target, name, notes)
@@ -113,6 +123,8 @@ class _Export:
             target = self.target.strategy(name, self._public(label))
             for folder in sorted(self.source.strategy(name, label).glob("repetition-*")):
                 for path, record in renamed_records(folder, numbers or {}):
+                    if numbers is not None and not all(map(is_row_number, picks_in(record))):
+                        break
                     if isinstance(record, RoundRecord) and _may_quote(record.memory):
                         break
                     yield self._write(target / folder.name / path.name, record)
@@ -126,11 +138,6 @@ def _is_exported(strategy_folder: Path) -> bool:
     """Any other round has its test outputs after it."""
     rounds = [read_record(path, Record) for path in strategy_folder.glob("*/round-01.jsonl")]
     return bool(rounds) and not any(record and record.following_bytes for record in rounds)
-
-
-def _may_be_a_table(dataset: RecordedDataset) -> bool:
-    """The name does not tell, since a user's table may have that of a corpus."""
-    return dataset.record is None or "pool" in dataset.record.settings
 
 
 def _may_quote(memory: Mapping[str, Any]) -> bool:

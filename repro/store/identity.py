@@ -234,6 +234,11 @@ def differences(record: RecordedStudy, rerun: RecordedStudy, datasets: Collectio
     pythons = {each.libraries["python"].rpartition(".")[0] for each in studies if "python" in each.libraries}
     if len(pythons) > 1 and any(_depends_on_python(fact, then[fact]) for fact in changed):
         found.append("this hash of the same code can differ between versions of Python, so use the record's")
+    by_default = {fact.of for fact in changed if fact.key in ("verbatim", SPLITTING, METRIC_INPUT)}
+    for dataset in record.datasets:
+        if dataset.name in by_default and (keys := dataset.keys_to_repeat):
+            lines = " and ".join(f"`{key} = {json.dumps(value)}`" for key, value in keys.items())
+            found.append(f"to repeat {dataset.name} by the record's rules, give it {lines} in a new folder")
     for name in datasets:
         if not all(Fact(key, name) in each for key in (TEST_DATA, SPLITTING) for each in (then, now)):
             found.append(f"{name}'s data had been deleted when tables were written: `al4nlg run` restores it")

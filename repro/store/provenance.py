@@ -9,13 +9,14 @@ from pydantic_core import ErrorDetails
 
 from data_prep.prepared import DatasetRecord
 from repro.errors import ResultsError
-from repro.metrics.words import ENGLISH
+from repro.metrics.words import ENGLISH, MIXED
 from repro.settings import Count, StudySettings
 from repro.store.layout import Layout
 from repro.study import PAPER_TASKS
 from repro.user_code import Parts
 
 INPUT_COLUMN, MAIN_TEXT = "the input column", "the longest column"  # what a metric can take for the input
+LAST_PAPER_RECIPE = 2  # up to this `table_version`, users' tables were decoded and scored as the paper's data
 
 
 class RecordedSettings(StudySettings):
@@ -38,7 +39,7 @@ class RecordedDataset(BaseModel):
     metric_parts: Parts | None = None  # all that it depends on
     metric_input: str = INPUT_COLUMN
     prompt: str
-    max_new_tokens: int | None = None  # None if it follows from the labels
+    max_new_tokens: int | str | None = None  # such as "64 or more", if it follows from the labels
     language: str | None = None
     splitting: str | None = ENGLISH  # how the metric splits words; None if the test set was not there to tell
     clean_up_spaces: bool = True
@@ -55,6 +56,23 @@ class RecordedDataset(BaseModel):
     def stand_in(self) -> bool:
         """One of the paper's corpora, but not its upstream release. Any other table may be its authors'."""
         return self.name in PAPER_TASKS and self.record is not None and not self.record.upstream
+
+    @property
+    def may_be_a_table(self) -> bool:
+        """The name does not tell, since a user's table may have that of a corpus."""
+        return self.record is None or "pool" in self.record.settings
+
+    @property
+    def keys_to_repeat(self) -> dict[str, int | str]:
+        """The dataset's keys with which a new folder follows the earlier defaults that made this record."""
+        keys: dict[str, int | str] = {}
+        if self.record and self.may_be_a_table:
+            version = self.record.version  # today's, if deleted data came out the same when it was made again
+            if version <= LAST_PAPER_RECIPE or not (self.verbatim or "verbatim" in self.overrides):
+                keys["table_version"] = min(version, LAST_PAPER_RECIPE)
+        if self.language is None and self.splitting not in (None, MIXED if self.may_be_a_table else ENGLISH):
+            keys["language"] = self.splitting
+        return keys
 
 
 class RecordedStudy(BaseModel):

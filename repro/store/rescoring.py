@@ -82,7 +82,7 @@ class Rescoring:
     def _describe(self, dataset: RecordedDataset, test: Sequence[Example], task: Task) -> str:
         """Make the dataset's entry say how it is scored now, and return how its words are split."""
         language, earlier = self.language or dataset.language, dataset.splitting or ENGLISH
-        splitting = new_splitting(language, test, built_in=dataset.name in CORPORA and earlier == ENGLISH)
+        splitting = new_splitting(language, test, as_in_paper=dataset.name in CORPORA and earlier == ENGLISH)
         if any(splitter(splitting)(text) != splitter(earlier)(text) for e in test for text in e.references):
             log.warning(
                 "%s: words are now split by %s, but strategies that compare outputs, such as MC Dropout, "

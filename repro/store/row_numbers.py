@@ -63,8 +63,10 @@ def restore_ids(layout: Layout, dataset: str) -> None:
                 write_record(path, record)
 
 
+def picks_in(record: RoundRecord | FirstBatchRecord) -> list[str]:
+    return record.picks if isinstance(record, RoundRecord) else record.ids
+
+
 def _is_numbered(path: Path) -> bool:
-    if batch := read_record(path, FirstBatchRecord):
-        return any(map(is_row_number, batch.ids))
-    record = read_record(path, RoundRecord)
-    return record is not None and any(map(is_row_number, record.picks))
+    record = read_record(path, FirstBatchRecord) or read_record(path, RoundRecord)
+    return record is not None and any(map(is_row_number, picks_in(record)))

@@ -132,6 +132,7 @@ class Setup:
     def _describe_dataset(self, spec: DatasetSpec) -> RecordedDataset:
         task, record = spec.resolved_task, read_dataset_record(self.layout.data(spec.name))
         notes, verbatim = read_notes(self.layout, spec.name) or Notes(), is_verbatim(self.store, spec)
+        limit = task.max_new_tokens
         if spec.name in self.classifiers:  # the notes may still be those of an earlier run
             from repro.models.formality import read_classifier_record
 
@@ -145,7 +146,7 @@ class Setup:
             metric_parts=self._metric_parts[spec.name],
             metric_input=MAIN_TEXT if task_for_metric(self.store, spec) else INPUT_COLUMN,
             prompt=task.template,
-            max_new_tokens=spec.max_new_tokens if verbatim else task.max_new_tokens,
+            max_new_tokens=f"{limit} or more" if verbatim and spec.max_new_tokens is None else limit,
             language=task.language,
             splitting=self.splitting(spec.name),
             clean_up_spaces=task.clean_up_spaces,

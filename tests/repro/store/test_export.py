@@ -94,8 +94,21 @@ def test_a_run_goes_on_from_it_and_repeats_only_the_strategy_that_kept_text(priv
 
 def test_a_rescored_folder_exports_no_id_either(private, tmp_path):
     assert al4nlg("rescore", private.out, "--metric", "chrf", "--out", tmp_path / "chrf").exit_code == 0
-    assert al4nlg("export", tmp_path / "chrf", tmp_path / "export").exit_code == 0
+    assert "its picks are left out" in al4nlg("export", tmp_path / "chrf", tmp_path / "export").output
     assert leaks(private, (tmp_path / "export").rglob("*")) == []
+
+
+def test_an_export_of_an_export_keeps_the_records_that_hold_no_id(private, tmp_path):
+    def records(folder):
+        return {path.relative_to(folder) for path in folder.glob("records/**/*.jsonl")}
+
+    exported = shutil.copytree(private.folder / "export", tmp_path / "exported")
+    whole = records(exported)
+    older = "records/words/random/repetition-1/first-batch.jsonl"
+    shutil.copy(private.out / older, exported / older)  # with its ids, as earlier releases exported it
+    assert al4nlg("export", exported, tmp_path / "again", "--with-records").exit_code == 0
+    assert leaks(private, (tmp_path / "again").rglob("*")) == []
+    assert records(tmp_path / "again") == {path for path in whole if "random" not in path.parts}
 
 
 def test_the_tables_of_a_built_in_corpus_keep_their_bytes(tmp_path):
