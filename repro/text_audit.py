@@ -66,7 +66,7 @@ def refuse_unwritable(title: str, examples: Sequence[Example], codec: "Codec") -
     if len(lost) > MAX_LEFT_OUT * len(labeled):
         raise ModelError(
             f"{problem} ({named}). Choose a model that can, such as google/flan-t5-base or "
-            "bigscience/mt0-small."
+            "bigscience/mt0-small, or correct those labels."
         )
     log.warning("%s, which are not trained on (%s)", problem, named)
 

@@ -47,7 +47,7 @@ class SessionModel(DeferredLearner):
     ) -> None:
         super().__init__(lambda: self._engine)
         self.study, self.task, self.seeds = study, task, Seeds(study.seed, "", 1)
-        self._labeled, self._device, self._keep_limit, self._progress = labeled, device, keep_limit, progress
+        self._labeled, self._device, self.keep_limit, self._progress = labeled, device, keep_limit, progress
         self._codec: tuple[list[str], Codec] | None = None  # with the labels that it follows
         self._unaudited: tuple[str, Sequence[Example]] | None = None
         self._audited: set[tuple[str, int]] = set()
@@ -120,7 +120,7 @@ class SessionModel(DeferredLearner):
         # A model that an earlier release saved reads text as it did then, until it is trained again.
         verbatim = self.task.table_version >= 3 or bool(labels)
         codec = Codec(self.checkpoint, replace(self._settings, verbatim=verbatim))
-        codec.follow(labels, keep_limit=self._keep_limit)
+        codec.follow(labels, keep_limit=self.keep_limit)
         refuse_unreadable("The labeled rows", self._labeled(), self.task, codec)
         refuse_unwritable("The labeled rows", self._labeled(), codec)
         return codec

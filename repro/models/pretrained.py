@@ -170,6 +170,17 @@ def save_generator(
             _update(folder / "config.json", {"tie_word_embeddings": False})
 
 
+def saved_decoding(checkpoint: Checkpoint) -> tuple[int, bool]:
+    """The output limit and the clean-up that `save_generator` stored, or 0 and True for any other model."""
+    stored: dict[str, Any] = {}
+    for name in ("tokenizer_config.json", "generation_config.json"):
+        for path in checkpoint.folder.glob(name):
+            stored |= json.loads(path.read_bytes())
+    if not stored.keys() >= {*_CLEAN_UP_KEYS, "max_new_tokens"}:
+        return 0, True
+    return stored["max_new_tokens"], stored[_CLEAN_UP_KEYS[0]]
+
+
 def save_weights(model: Any, folder: Path) -> None:
     def save(weights: Any, path: str) -> None:  # given a path, PyTorch does not say why a write failed
         with Path(path).open("wb") as file:

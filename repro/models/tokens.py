@@ -23,6 +23,7 @@ from repro.models.pretrained import (
     load_tokenizer,
     quiet_transformers,
     save_generator,
+    saved_decoding,
 )
 from repro.models.special_tokens import SpecialTokens
 
@@ -89,15 +90,21 @@ class Codec:
             self._encoded.clear()
 
     def follow(self, labels: Sequence[str], *, keep_limit: bool) -> None:
-        """Learn these labels, and change the `settings` so that the model may write each as it stands."""
+        """Learn these labels, and change the `settings` so that the model may write each as it stands.
+
+        A model that was fine-tuned before may also still write its earlier labels.
+        """
         if not self.settings.verbatim:
             return
         self.learn(labels)
         limit, clean_up = self.settings.max_new_tokens, self.tokenizer.clean_up_tokenization
+        earlier_limit, cleaned_earlier = saved_decoding(self.checkpoint)
         if not keep_limit:
             longest = max(map(len, self.encode_targets(nlargest(_MEASURED, labels, key=len))), default=0)
-            limit = max(limit, min(math.ceil(_HEADROOM * longest), self.max_target_tokens))
-        cleans = self.settings.clean_up_spaces and all(clean_up(label) == label for label in labels)
+            needed = max(earlier_limit, math.ceil(_HEADROOM * longest))
+            limit = max(limit, min(needed, self.max_target_tokens))
+        cleans = self.settings.clean_up_spaces and cleaned_earlier
+        cleans = cleans and all(clean_up(label) == label for label in labels)
         self.settings = replace(self.settings, max_new_tokens=limit, clean_up_spaces=cleans)
 
     def training_ids(

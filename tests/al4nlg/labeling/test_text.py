@@ -120,6 +120,15 @@ def test_a_session_makes_room_for_a_longer_label_that_comes_later(t5):
     assert transformers.GenerationConfig.from_pretrained("saved").max_new_tokens == 150
 
 
+def test_a_saved_model_keeps_the_decoding_of_its_labels_as_the_base_of_another(t5):
+    settings = {"task": "formality", "epochs": 1}
+    Session(model=t5.name, labeled=[{"input": "cat", "target": "dog . " * 50}], **settings).save("saved")
+    Session(model="saved", labeled=[{"input": "dog", "target": "cat"}], **settings).save("further")
+    first, further = (json.loads(Path(name, "al4nlg.json").read_bytes()) for name in ("saved", "further"))
+    assert (further["max_new_tokens"], further["clean_up_spaces"]) == (first["max_new_tokens"], False)
+    assert first["max_new_tokens"] > 64
+
+
 def test_predict_marks_each_row_whose_output_may_be_incomplete(wordy_t5):
     Session(prompt="{input}", model=wordy_t5, labeled=[{"input": "cat", "target": "dog"}]).save("saved")
     texts = [*(f"cat {n}" for n in range(1000)), "cat " * 50, "cat € dog", ""]
