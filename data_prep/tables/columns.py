@@ -14,7 +14,12 @@ from data_prep.errors import DataError
 from data_prep.examples import Example
 from data_prep.hashing import short_hash
 from data_prep.tables.cells import CUT_MARK, ChatInput, SheetValue, as_text, tidy, written_list
-from data_prep.tables.checks import refuse_columns_as_text, refuse_incomplete_files, refuse_second_worksheet
+from data_prep.tables.checks import (
+    refuse_columns_as_text,
+    refuse_equal_worksheet,
+    refuse_incomplete_files,
+    refuse_second_worksheet,
+)
 from data_prep.tables.locations import TableSource
 from data_prep.tables.reading import read_table
 from data_prep.tables.table import (
@@ -216,6 +221,8 @@ def find_layout(table: Table, task: Task, names: Names, lenient: bool = False) -
         refuse_second_worksheet(table, titles, [*TARGETS, *names.get("target", ())])
         refuse_incomplete_files(table, [*fields, *dict(extras).values()])
         refuse_columns_as_text(table, task.braced_texts, targets)
+    else:
+        refuse_equal_worksheet(table, names_sought(task, names))
     return ColumnLayout(
         *(table.header, find("id"), fields, find("answer_start"), targets, extras),
         lists=present(table, names.get("references", ())),

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from data_prep.errors import DataError
 from data_prep.prepare import prepare
 from data_prep.prepared import load_prepared
 from data_prep.spec import DatasetSpec
@@ -60,10 +61,8 @@ def test_old_kept_ids_give_their_pairs_with_a_warning(released, make, tmp_path, 
     assert f"in {machine} of 8 pairs" in caplog.text
 
 
-def by_version_2(spec, folder, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(DatasetSpec, "version", 2)
-        prepare(spec, folder, test_size=6, raw=None, score_clusters=None)
+def by_version_2(spec, folder):
+    prepare(spec.model_copy(update={"table_version": 2}), folder, test_size=6, raw=None, score_clusters=None)
     return load_prepared(folder)
 
 
@@ -80,9 +79,9 @@ def by_version_2(spec, folder, monkeypatch):
     ],
     ids=["near copies", "no pool is left now", "tones", "braces were text", "number formats", "chats"],
 )
-def test_a_table_goes_on_as_version_2_prepared_it(settings, event, tmp_path, monkeypatch):
+def test_a_table_goes_on_as_version_2_prepared_it(settings, event, tmp_path):
     folder, spec = tmp_path / "old", DatasetSpec(name="mails", **settings)
-    before = by_version_2(spec, folder, monkeypatch)
+    before = by_version_2(spec, folder)
     delete(folder, before.record, event)
     prepare(spec, folder, test_size=6, raw=None, score_clusters=None, recorded=before.record.sha256)
     assert (load_prepared(folder), before.record.version) == (before, 2)
@@ -91,17 +90,17 @@ def test_a_table_goes_on_as_version_2_prepared_it(settings, event, tmp_path, mon
 @pytest.mark.parametrize("has_results", [True, False])
 def test_prepared_data_is_kept_without_reading_its_table_again(has_results, tmp_path, monkeypatch):
     folder, spec = tmp_path / "old", DatasetSpec(name="mails", task="summarization", pool=CASES / "train.csv")
-    before = by_version_2(spec, folder, monkeypatch)
+    before = by_version_2(spec, folder)
     monkeypatch.setattr("data_prep.making.read_table_examples", lambda *_, **__: pytest.fail("it was read"))
     results = {"recorded": before.record.sha256} if has_results else {"replace": True}
     prepare(spec, folder, test_size=6, raw=None, score_clusters=None, **results)
     assert load_prepared(folder) == before
 
 
-def test_merged_cells_are_empty_again_where_version_2_read_them_so(make, tmp_path, monkeypatch):
+def test_merged_cells_are_empty_again_where_version_2_read_them_so(make, tmp_path):
     settings = {"prompt": "{tone}: {input}", "metric": "chrf", "pool": CASES / "merged.xlsx"}
     spec = DatasetSpec(name="mails", **settings)
-    before = by_version_2(spec, tmp_path / "old", monkeypatch)
+    before = by_version_2(spec, tmp_path / "old")
     prepare(
         spec, tmp_path / "again", test_size=6, raw=None, score_clusters=None, recorded=before.record.sha256
     )
@@ -111,3 +110,21 @@ def test_merged_cells_are_empty_again_where_version_2_read_them_so(make, tmp_pat
         (make("mails", **settings), {"formal", "casual"}),
     ):
         assert {example.extras[0][1] for example in data.train + data.test} == tones
+
+
+def test_table_version_gives_a_new_folder_the_examples_of_a_release(released, make, tmp_path):
+    again = make("tickets", test_size=2, table_version=1, **released["tickets"])
+    assert again == load_prepared(tmp_path / "tickets")
+
+
+def test_table_version_cannot_change_the_examples_of_a_folder(make):
+    twins = {"task": "summarization", "pool": [CASES / "train.csv", CASES / "test-near.csv"], "into": "old"}
+    before = make("tickets", table_version=2, **twins)
+    assert make("tickets", **twins) == before
+    with pytest.raises(DataError, match="`table_version` was 2 and is now 3"):
+        make("tickets", table_version=3, **twins)
+
+
+def test_table_version_is_refused_for_a_built_in_dataset():
+    with pytest.raises(ValueError, match="`table_version` goes with a `pool`"):
+        DatasetSpec(name="mlqa", table_version=2)

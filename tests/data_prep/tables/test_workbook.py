@@ -144,11 +144,20 @@ def test_a_merged_title_or_header_makes_no_row(workbook):
     assert [row.texts() for row in table.rows] == [["", "", "by", "on"], ["a", "x"]]
 
 
-@pytest.mark.parametrize("header", [["id", "tone", *HEADER], ["Input", "Tone"], ["input", "references"]])
+@pytest.mark.parametrize(
+    "header", [["id", "tone", *HEADER], ["Input", "Tone"], ["input", "references"], ["Inputs", "target"]]
+)
 def test_a_second_worksheet_of_rows_is_not_passed_over(workbook, header):
     path = workbook([["id", "tone", *HEADER], [1, "a", "b", "x"]], April=[header, ["c"] * len(header)])
     with pytest.raises(DataError, match=r"sheet 'Sheet' and .*sheet 'April' both have the columns"):
         labels(path, TONED)
+
+
+def test_earlier_rules_pass_over_only_a_worksheet_with_fewer_columns(workbook):
+    earlier, april = make_task("summarization", table_version=2), [HEADER, ["b", "y"]]
+    assert labels(workbook([["id", *HEADER], [1, "a", "x"]], April=april), earlier) == [("a", "x")]
+    with pytest.raises(DataError, match="sheet 'April' both have the columns"):
+        labels(workbook([HEADER, ["a", "x"]], April=april), earlier)
 
 
 def test_instructions_choices_and_empty_worksheets_are_passed_over(workbook):
@@ -156,6 +165,7 @@ def test_instructions_choices_and_empty_worksheets_are_passed_over(workbook):
         [["Column", "Meaning"], ["input", "The ticket"], ["target", "Its title"]],
         rows_=[["id", "tone", *HEADER], [1, "a", "b", "x"]],
         choices=[["id", "tone"], [1, "formal"]],
+        pivot=[["target", "Count of input"], ["x", 1]],
         template=[["id", "tone", *HEADER]],
     )
     assert labels(path, TONED) == labels(path, make_task(prompt="{input}{tone}")) == [("b", "a", "x")]
