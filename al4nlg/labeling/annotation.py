@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from al4nlg.labeling.exports import Revision
-from al4nlg.labeling.keys import RowKey, text_key
+from al4nlg.labeling.keys import UNUSABLE, RowKey, draft_check, text_key
 from data_prep.examples import Example
 
 
@@ -22,10 +22,19 @@ class Annotation:
     is_ours: bool = True  # and not from a table that the user made
     written_id: str = ""  # as that table has it
     revision: Revision | None = None
+    history: tuple[str, ...] = ()  # the `checks` of its row's answers so far: see versions.py
+
+    @property
+    def answers(self) -> tuple[str, ...]:
+        return (UNUSABLE,) if self.unusable else self.example.references
+
+    @property
+    def checks(self) -> list[str]:
+        return sorted(set(map(draft_check, self.answers)))
 
     @property
     def is_answered(self) -> bool:
-        return self.unusable or bool(self.example.references)
+        return bool(self.answers)
 
     @cached_property
     def original_key(self) -> str:
@@ -36,4 +45,4 @@ class Annotation:
 
     def without_answer(self) -> "Annotation":
         """How the row was selected still holds."""
-        return replace(self, example=replace(self.example, references=()), unusable=False)
+        return replace(self, example=replace(self.example, references=()), unusable=False, history=())

@@ -24,6 +24,7 @@ from al4nlg.labeling.keys import (
     DRAFT_BESIDE_THE_POOLS,
     DRAFT_CHECK,
     DRAFT_NOTE,
+    HISTORY,
     HOLDOUT,
     KEY,
     SELECTED_BY,
@@ -164,7 +165,7 @@ def _sheet(
         if name_key(title) == "target" and x not in layout.targets:  # would be read back as labels
             titles[x] = DISPLACED
         else:
-            titles[x] = set_apart(title, (SELECTED_BY, DRAFT_CHECK, DRAFT_NOTE))
+            titles[x] = set_apart(title, (SELECTED_BY, DRAFT_CHECK, DRAFT_NOTE, HISTORY))
     taken = {name_key(title) for title in titles.values()}
     renamed = {KEY: key_title(taken), DRAFT: DRAFT_BESIDE_THE_POOLS if DRAFT in taken else DRAFT}
     ours = {renamed.get(name, name): values for name, values in ours.items()}

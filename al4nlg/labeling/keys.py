@@ -23,6 +23,7 @@ DRAFT = "draft"
 DRAFT_BESIDE_THE_POOLS = "draft (model)"
 DRAFT_CHECK = "draft_check"  # a hash of the draft as it was written, which shows whether it was edited
 DRAFT_NOTE = "draft_note"  # why the draft may be incomplete
+HISTORY = "label_history"  # where `write_labels` stores which earlier labels a row's label replaces
 ROW_ID = "row_id"  # our id in a task, because Label Studio's exports have an `id` of their own
 
 HOLDOUT = "holdout"
@@ -30,7 +31,7 @@ A_STRATEGY = "a strategy"  # how a row was selected, if nothing names the strate
 UNIFORM = ("", "random", "random_again", HOLDOUT)  # rows that were selected in these ways are a fair sample
 UNUSABLE = "unusable"  # typed in place of a label
 # We store no text of the user's under these.
-RESERVED = frozenset({SCORE, SELECTED_BY, DRAFT_CHECK, DRAFT_NOTE, ROW_ID, UNUSABLE})
+RESERVED = frozenset({SCORE, SELECTED_BY, DRAFT_CHECK, DRAFT_NOTE, HISTORY, ROW_ID, UNUSABLE})
 
 _KEY = re.compile(r"al4nlg1-([hrds])-([0-9a-f]{16})-([0-9a-f]{8})")
 _KEY_OF_ANY_VERSION = re.compile(r"\s*al4nlg(\d+)-[a-z]-[0-9a-f]{16}", re.IGNORECASE)

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
@@ -23,6 +24,7 @@ from al4nlg.labeling.files import (
 from al4nlg.labeling.keys import (
     DRAFT,
     DRAFT_CHECK,
+    HISTORY,
     HOLDOUT,
     RESERVED,
     SELECTED_BY,
@@ -37,7 +39,7 @@ from al4nlg.labeling.pool import Pool
 from al4nlg.labeling.sheets import Sheet
 from al4nlg.labeling.state import LabelingState, apart, settle, state_of
 from al4nlg.labeling.unkeyed import linked
-from al4nlg.labeling.versions import Corrections
+from al4nlg.labeling.versions import Histories
 from data_prep.atomic import replacing
 from data_prep.errors import DataError
 from data_prep.examples import Example
@@ -63,7 +65,7 @@ class Ledger:
         self.pool = Pool(None if pool is None else self._sheet(pool, "the pool", lenient=False))
         self._said: dict[Source, list[Annotation]] = {"pool": self.pool.annotations}
         self._drafts: dict[str, str] = {}  # as they were offered, by id
-        self._corrections = Corrections(self.pool.annotations)
+        self._histories = Histories(self.pool.annotations)
         self._state: LabelingState | None = None
 
         paths = [] if pool is None else paths_in(pool) or []
@@ -76,7 +78,7 @@ class Ledger:
     def state(self) -> LabelingState:
         if self._state is None:
             self._refuse_unknown_targets(())
-            self._state = state_of(self.pool, self._annotations(self._said), self.overlap)
+            self._state = state_of(self.pool, chain(*self._said.values()), self.overlap)
         return self._state
 
     def offer(self, identifier: str, selected_by: str, draft: str | None) -> None:
@@ -118,7 +120,7 @@ class Ledger:
         sheet = self._sheet(test, "the test rows")
         # Another table's ids have nothing to do with the pool's.
         annotations = (self.pool if sheet.is_ours else Pool(None)).read(sheet)
-        annotations = linked([*annotations, *self._annotations(self._said)])[: len(annotations)]
+        annotations = linked([*annotations, *chain(*self._said.values())])[: len(annotations)]
         tests = [row for row in settle(annotations, ()) if row.unusable or row.example.references]
         usable = sorted((row for row in tests if not row.unusable), key=lambda row: not row.is_held_out)
         refuse_picked(sheet.table.name, usable, state.training)
@@ -143,12 +145,6 @@ class Ledger:
             write_json(scratch, self._records(), as_list=False)
         self._absorbed.add(sha256_of(path))
 
-    def _annotations(self, said: Mapping[Source, list[Annotation]]) -> Iterator[Annotation]:
-        for source, annotations in said.items():
-            yield from (
-                annotations if isinstance(source, tuple) else map(self._corrections.applied, annotations)
-            )
-
     def _known_drafts(self) -> set[tuple[str, str]]:
         drafts = [(text_key(self.pool.by_id[identifier]), text) for identifier, text in self._drafts.items()]
         for row in self.state.settled:
@@ -167,6 +163,7 @@ class Ledger:
                 SCORE: None,
                 SELECTED_BY: row.selected_by,
                 "target": [UNUSABLE] if row.unusable else list(example.references),
+                **({HISTORY: " ".join(row.history)} if row.history else {}),
             }
 
     def _add_files(self, paths: Sequence[Path], leave_out: Sequence[Path]) -> None:
@@ -180,22 +177,21 @@ class Ledger:
         }
         said = self._said | read
         if read:  # files that contradict others are refused before they spoil what the session holds
-            settle(self._annotations(said), ())
+            settle(chain(*said.values()), ())
         self._said = said
-        self._corrections.note(annotation for annotations in read.values() for annotation in annotations)
+        self._histories.note(chain(*read.values()))
         self.files |= read.keys()
         self._headers += map(_header_of, sheets.values())
         texts = (*self.task.fields, *self.task.extra_fields)
-        kept = {"id", *texts, *map(set_apart, texts), key_title(texts), SCORE, SELECTED_BY, "target"}
+        kept = {"id", *texts, *map(set_apart, texts), key_title(texts), SCORE, SELECTED_BY, HISTORY, "target"}
         self._absorbed |= {sha256_of(path) for path, s in sheets.items() if kept.issuperset(s.table.header)}
 
     def _add_records(self, records: Iterable[Any]) -> None:
         sheet = self._sheet([*map(self._completed, records)], "the labels")
-        annotations = [
+        annotations = self._histories.continued(
             replace(new, had_draft=True) if new.example.id in self._drafts else new
             for new in self.pool.read(sheet)
-        ]
-        self._corrections.correct(annotations)
+        )
         for key in {new.original_key for new in annotations if new.is_answered}:
             earlier = self._said.get(("python", key), ())
             self._said["python", key] = [old.without_answer() for old in earlier if old.selected_by]

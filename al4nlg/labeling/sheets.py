@@ -14,6 +14,7 @@ from al4nlg.labeling.keys import (
     DRAFT_BESIDE_THE_POOLS,
     DRAFT_CHECK,
     DRAFT_NOTE,
+    HISTORY,
     HOLDOUT,
     SELECTED_BY,
     RowKey,
@@ -57,6 +58,7 @@ class Sheet:
         self._key, self._score = key_column(table, texts), table.find(SCORE)
         self.is_ours = self._key is not None or self._score is not None
         self._selected_by, self._check = table.find(SELECTED_BY), table.find(DRAFT_CHECK)
+        self._history = table.find(HISTORY) if self._key is not None else None
         drafts = present(table, [DRAFT_BESIDE_THE_POOLS, DRAFT]) if self._check is not None else ()
         self._draft = drafts[0] if drafts and not self.from_label_studio else None
         layout = replace(layout, labels_are_texts=layout.labels_are_texts or self.is_ours)
@@ -66,14 +68,8 @@ class Sheet:
     @property
     def own_columns(self) -> set[int]:
         """The columns that we added beside `id` and `target`."""
-        ours = (
-            self._key,
-            self._score,
-            self._selected_by,
-            self._draft,
-            self._check,
-            self.table.find(DRAFT_NOTE),
-        )
+        note = self.table.find(DRAFT_NOTE)
+        ours = (self._key, self._score, self._selected_by, self._draft, self._check, note, self._history)
         return {column for column in ours if column is not None and self.is_ours}
 
     def rows_with_text(self) -> list[Row]:
@@ -247,6 +243,7 @@ class Sheet:
             is_ours=self.is_ours,
             written_id=self._cell(row, self.layout.id),
             revision=self._revisions.get(row.place),
+            history=tuple(self._cell(row, self._history).split()) if labels else (),
         )
 
     @cached_property

@@ -9,7 +9,7 @@ from al4nlg.labeling.damage import ALIKE, likeness
 from al4nlg.labeling.keys import HOLDOUT, UNIFORM, text_key
 from al4nlg.labeling.pool import Pool
 from al4nlg.labeling.unkeyed import linked
-from al4nlg.labeling.versions import current
+from al4nlg.labeling.versions import current, history_of
 from data_prep.errors import DataError
 from data_prep.examples import Example
 from data_prep.overlap import Overlap
@@ -27,6 +27,7 @@ class SettledRow:
     had_draft: bool  # whether a label was written with the model's output in sight
     versions: frozenset[Example]  # as the pool and each sheet have it
     keys: frozenset[str]  # of those, and of an original that only a row key tells of
+    history: tuple[str, ...]
 
     @property
     def is_held_out(self) -> bool:
@@ -88,17 +89,18 @@ def settle(annotations: Iterable[Annotation], pool_ids: Container[str]) -> list[
     for group in given:
         _refuse_copied_keys(group)
     groups = [
-        group for group in current(given) if any(a.is_answered or a.selected_by == HOLDOUT for a in group)
+        (min(group, key=_edited_first), group, latest)  # a replaced label's file may have corrected the text
+        for group, latest in zip(given, current(given), strict=True)
+        if any(annotation.is_answered or annotation.selected_by == HOLDOUT for annotation in latest)
     ]
-    firsts = [min(group, key=_edited_first) for group in groups]
-    uses = Counter(first.example.id for first in firsts)
+    uses = Counter(first.example.id for first, _, _ in groups)
     rows = []
-    for first, group in zip(firsts, groups, strict=True):
-        labeled = [annotation.example for annotation in group if annotation.example.references]
-        example = merged([first.example, *labeled])
+    for first, group, latest in groups:
+        labeled = [annotation.example for annotation in latest if annotation.example.references]
+        example = merged([replace(first.example, references=()), *labeled])
         if first.origin is None and (example.id in pool_ids or uses[example.id] > 1):
             example = replace(example, id=row_id(example.input, example.answer, example.extras))
-        rows.append(_settled(first.original_key, example, group))
+        rows.append(_settled(first.original_key, example, group, latest))
     return sorted(rows, key=lambda row: (row.example.content, row.example.id))
 
 
@@ -137,17 +139,20 @@ def _edited_first(annotation: Annotation) -> tuple[object, ...]:
     return not example.references, annotation.origin is None, is_original, example.content, example.id
 
 
-def _settled(key: str, example: Example, group: Sequence[Annotation]) -> SettledRow:
+def _settled(
+    key: str, example: Example, group: Sequence[Annotation], latest: Sequence[Annotation]
+) -> SettledRow:
     ways = {annotation.selected_by for annotation in group}
     versions = frozenset(version for each in group for version in (each.example, each.origin) if version)
     return SettledRow(
         key=key,
         example=example,
         selected_by=HOLDOUT if HOLDOUT in ways else min(ways.difference(UNIFORM), default=""),
-        unusable=any(annotation.unusable for annotation in group),
+        unusable=any(annotation.unusable for annotation in latest),
         had_draft=any(annotation.had_draft for annotation in group if annotation.example.references),
         versions=versions,
         keys=frozenset({annotation.original_key for annotation in group} | set(map(text_key, versions))),
+        history=history_of(group),
     )
 
 

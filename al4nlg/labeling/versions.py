@@ -1,9 +1,13 @@
 """Which labels count when several files label one row.
 
 Labels that stand in one file are references of their row. Between files, different labels may be an old
-and a corrected version, and only Label Studio's times or the order of calls in Python show which is which.
+and a corrected version, and only Label Studio's times or a label's history show which is which.
+
+A history lists the checks of every answer that a row was known to have when a label came from Python, or when
+`write_labels` stored it. Each further label makes it longer.
 """
 
+from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -14,55 +18,64 @@ from al4nlg.labeling.keys import HOLDOUT, text_key
 from data_prep.errors import DataError
 
 
-class Corrections:
+class Histories:
     """A label from Python is later than all that came before it, even if their files are read again."""
 
     def __init__(self, annotations: Iterable[Annotation]) -> None:
-        self._seen: dict[str, set[str]] = {}  # every label so far, by its row's key
-        self._made: dict[str, tuple[frozenset[str], list[str]]] = {}  # the old labels and the new ones
+        self._by_key: dict[str, Counter[str]] = {}
         self.note(annotations)
 
     def note(self, annotations: Iterable[Annotation]) -> None:
         for annotation in annotations:
-            for key in _keys(annotation):
-                self._seen.setdefault(key, set()).update(annotation.example.references)
+            for key in _keys(annotation) if annotation.is_answered else ():
+                known = self._by_key.setdefault(key, Counter())
+                for check, count in Counter(annotation.history or annotation.checks).items():
+                    known[check] = max(count, known[check])
 
-    def correct(self, annotations: Sequence[Annotation]) -> None:
-        labels: dict[str, list[str]] = {}
+    def continued(self, annotations: Iterable[Annotation]) -> list[Annotation]:
+        """The annotations as their rows' latest. One of each row carries its history."""
+        rows: dict[str, list[Annotation]] = {}
         for annotation in annotations:
-            if annotation.example.references:
-                labels.setdefault(annotation.original_key, []).extend(annotation.example.references)
-        self._made |= {key: (frozenset(self._seen.get(key, ())), new) for key, new in labels.items()}
-        self.note(annotations)
-
-    def applied(self, annotation: Annotation) -> Annotation:
-        """For a file's annotation. Only its labels change, since the file may have corrected the text."""
-        example = annotation.example
-        for key in _keys(annotation) if self._made and example.references else ():
-            if key in self._made and self._made[key][0].issuperset(example.references):
-                return replace(annotation, example=replace(example, references=tuple(self._made[key][1])))
-        return annotation
+            rows.setdefault(annotation.original_key, []).append(annotation)
+        for key, row in rows.items():
+            if new := [check for annotation in row for check in annotation.checks]:
+                row.sort(key=lambda annotation: not annotation.is_answered)
+                row[0] = replace(row[0], history=(*self._by_key.get(key, Counter()).elements(), *new))
+        latest = [annotation for row in rows.values() for annotation in row]
+        self.note(latest)
+        return latest
 
 
-def _keys(annotation: Annotation) -> tuple[str, str]:
-    return annotation.original_key, text_key(annotation.example)
+def _keys(annotation: Annotation) -> set[str]:
+    return {annotation.original_key, text_key(annotation.example)}
+
+
+def history_of(row: Sequence[Annotation]) -> tuple[str, ...]:
+    """For a stored row, so that the files that it was settled from do not contradict it later."""
+    answers: dict[str, set[str]] = {}  # by table
+    for annotation in _by_time(row):
+        if annotation.is_answered:
+            answers.setdefault(annotation.table, set()).update(annotation.checks)
+    longest = max((annotation.history for annotation in row), key=len)
+    history = (*longest, *sorted(set().union(*answers.values()).difference(longest)))
+    return () if all(checks == set(history) for checks in answers.values()) else history
 
 
 def current(rows: Iterable[Sequence[Annotation]]) -> list[list[Annotation]]:
-    """Each row's annotations, without the answers that a later export has replaced."""
-    latest = [*map(_latest, rows)]
+    """Each row's annotations, without the answers that later ones have replaced."""
+    latest = [_by_history(_by_time(row)) for row in rows]
     disputes = [dispute for row in latest if (dispute := _dispute(row))]
     if disputes:
         first, second = disputes[0]
         raise DataError(
             f"{first.place} and {second.place} label the same row differently, and nothing shows which is "
-            f"later ({len(disputes)} in all). Leave out the older file or, if both labels are right, put "
-            "the rows of both files into one"
+            f"later ({len(disputes)} in all). Remove the older label or its file. If both labels are "
+            "right, put the rows of both files into one"
         )
     return latest
 
 
-def _latest(row: Sequence[Annotation]) -> list[Annotation]:
+def _by_time(row: Sequence[Annotation]) -> list[Annotation]:
     """An export holds all that its task had at the time, so a later one replaces it as a whole."""
     revisions = [(annotation.table, annotation.revision) for annotation in row if annotation.revision]
     times: dict[str, datetime] = {}
@@ -76,17 +89,34 @@ def _latest(row: Sequence[Annotation]) -> list[Annotation]:
     return [annotation.without_answer() if annotation.table in outdated else annotation for annotation in row]
 
 
+def _by_history(row: list[Annotation]) -> list[Annotation]:
+    """The longest history replaces the answers that it lists, but none that a file has been given since."""
+    history = max((annotation.history for annotation in row), key=len)
+    if not history:
+        return row
+    latest, known = {each.table for each in row if len(each.history) == len(history)}, set(history)
+    return [
+        each.without_answer() if each.table not in latest and known.issuperset(each.checks) else each
+        for each in row
+    ]
+
+
 def _dispute(row: Sequence[Annotation]) -> tuple[Annotation, Annotation] | None:
-    """Two annotations from files that do not give the row the same labels."""
-    labeled = [annotation for annotation in row if annotation.example.references]
-    if len({annotation.table for annotation in labeled}) < 2 or any(each.unusable for each in row):
+    """Two annotations from files that do not give the row the same answers.
+
+    `unusable` overrules any label, unless both stand in our sheets, of which one may be the other's old copy.
+    """
+    answered = [annotation for annotation in row if annotation.is_answered]
+    if unusable := [annotation for annotation in row if annotation.unusable]:
+        answered = [each for each in answered if each.is_ours] if all(e.is_ours for e in unusable) else []
+    if len({annotation.table for annotation in answered}) < 2:
         return None
-    for versions in _possible_versions(labeled, any(each.selected_by == HOLDOUT for each in row)):
+    for versions in _possible_versions(answered, any(each.selected_by == HOLDOUT for each in row)):
         firsts: dict[str, Annotation] = {}
         labels: dict[str, set[str]] = {}
         for annotation in versions:
             firsts.setdefault(annotation.table, annotation)
-            labels.setdefault(annotation.table, set()).update(map(plain, annotation.example.references))
+            labels.setdefault(annotation.table, set()).update(map(plain, annotation.answers))
         first, *others = firsts.values()
         if other := next((each for each in others if labels[each.table] != labels[first.table]), None):
             return first, other

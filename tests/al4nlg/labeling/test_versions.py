@@ -156,3 +156,42 @@ def test_a_label_from_python_corrects_a_files_until_the_file_changes(copies):
     assert {e.id: (e.input, *e.references) for e in labeling.labeled}[identifier] == ("Corrected text", "x")
     with pytest.raises(DataError, match=r"1\.csv, line 4 and the labels, row 1 label the same row"):
         labeling.label(fill(OLD, "aby"))
+
+
+@pytest.mark.parametrize("pool", [POOL, None], ids=["pool", "no pool"])
+def test_stored_corrections_outlast_the_sheet_and_each_other(copies, pool):
+    """The label goes back and forth, and every session leaves a file."""
+    files, identifier = [OLD], cells(OLD, "id")[2]
+    for number, label in enumerate(["x", "c", "unusable", "x"]):
+        labeling = session(files, POOL)
+        labeling.label({identifier: label})
+        files.append(Path(f"{number}.jsonl"))
+        labeling.write_labels(files[-1])
+        for order in (files, files[::-1]):
+            assert labels(session(order, pool)) == ["a", "b", label][: 2 + (label != "unusable")]
+    session(files[-1], pool).write_labels("again.jsonl")
+    assert labels(session([OLD, "again.jsonl"], pool)) == ["a", "b", "x"]
+    with pytest.raises(DataError, match="label the same row differently"):
+        session([fill(OLD, "aby"), "again.jsonl"], pool)
+
+
+def test_stored_labels_agree_with_the_files_that_they_were_merged_from(copies):
+    texts = cells(OLD, "input")
+    more = save(Path("more.csv"), [["input", "target"], [texts[0], "z"], [texts[1], "unusable"]])
+    session([OLD, more]).write_labels("all.jsonl")
+    for files in ([OLD, more], [OLD], []):
+        assert labels(session([*files, "all.jsonl"])) == ["a", "c", "z"]
+
+
+def test_a_reference_that_was_deleted_from_a_sheet_does_not_come_back_from_stored_labels(copies):
+    session(save(OLD, load(OLD) + load(fill(NEW, "abx"))[3:])).write_labels("all.jsonl")
+    with pytest.raises(DataError, match="label the same row differently"):
+        session([NEW, "all.jsonl"])
+
+
+def test_unusable_in_one_copy_of_a_sheet_may_be_the_old_answer(copies):
+    fill(OLD, ["a", "unusable"])
+    with pytest.raises(DataError, match=r"corrected\.csv, line 3 and .*1\.csv, line 3 label the same row"):
+        session("labels")
+    own = save(Path("own.csv"), [["input", "target"], [cells(OLD, "input")[1], "z"]])
+    assert labels(session([OLD, own])) == ["a", "c"]
