@@ -1,5 +1,6 @@
 """Writing the next batch as a sheet, or as tasks for Label Studio."""
 
+import json
 import logging
 import tempfile
 from collections.abc import Sequence
@@ -27,6 +28,7 @@ from al4nlg.labeling.keys import (
     HISTORY,
     HOLDOUT,
     KEY,
+    ROW_ID,
     SELECTED_BY,
     UNIFORM,
     RowKey,
@@ -76,13 +78,28 @@ def write_batch(path: Path, ledger: Ledger, batch: Sequence[BatchRow]) -> None:
 
 def _write_tasks(path: Path, ledger: Ledger, batch: Sequence[BatchRow]) -> None:
     """The labeling config goes beside the tasks, unless the user has edited the one that is there."""
-    task, examples = ledger.task, ledger.pool.by_id
-    tasks = (label_studio.task_of(task, examples[row.id], row) for row in batch)
-    with writing(path) as scratch:
-        write_json(scratch, tasks, as_list=True)
+    with writing(path, partial(_is_untouched, ledger)) as scratch:
+        write_json(scratch, _tasks(ledger, batch), as_list=True)
     if is_replaceable(config := path.with_suffix(".xml")):
         with writing(config) as scratch:
-            scratch.write_text(label_studio.labeling_config(task), "utf-8")
+            scratch.write_text(label_studio.labeling_config(ledger.task), "utf-8")
+
+
+def _tasks(ledger: Ledger, batch: Sequence[BatchRow]) -> list[dict[str, Any]]:
+    return [label_studio.task_of(ledger.task, ledger.pool.by_id[row.id], row) for row in batch]
+
+
+def _are_untouched_tasks(ledger: Ledger, path: Path) -> bool:
+    try:
+        tasks, batch = json.loads(path.read_bytes()), []
+        for task in tasks:
+            data = task["data"]
+            draft = task["predictions"][0]["result"][0]["value"]["text"][0] if DRAFT_CHECK in data else None
+            example = ledger.pool.by_id[data[ROW_ID]]
+            batch.append(BatchRow.of(example, None, data[SELECTED_BY], draft, data[DRAFT_NOTE]))
+        return bool(tasks == _tasks(ledger, batch))
+    except (LookupError, TypeError, ValueError):  # it is not of the form that we write
+        return False
 
 
 def _render(path: Path, header: list[str], rows: list[list[object]]) -> None:
@@ -94,6 +111,8 @@ def _render(path: Path, header: list[str], rows: list[list[object]]) -> None:
 
 def _is_untouched(ledger: Ledger, path: Path) -> bool:
     """Whether writing a sheet of the same rows of the pool gives the same file."""
+    if path.suffix.lower() == LABEL_STUDIO:
+        return _are_untouched_tasks(ledger, path)
     try:
         table = read_table(path, [SCORE, "id", "target"])
 

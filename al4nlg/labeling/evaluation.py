@@ -1,6 +1,8 @@
 """Training models on more and more of the labels, scoring each on the test rows, and drawing the curve."""
 
 import logging
+import re
+import struct
 import textwrap
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -23,6 +25,9 @@ from repro.metrics.words import splitting_for
 log = logging.getLogger(__name__)
 
 _TABLE, _PLOT = "curve.csv", "curve.png"
+_HEADER = ["labeled", "score", "low", "high", "copy", "metric"]
+_AS_WRITTEN = re.compile(csv_text(_HEADER, []).encode() + rb"(\d+(,-?\d+\.\d{6}){4},[^,\r\n]+\n)+")
+_PIXELS, _DPI = (1280, 880), 200
 _BLUE, _GRAY = "#0072B2", "#5f5f5f"
 
 
@@ -63,7 +68,7 @@ def check_curve_folder(folder: Path, inputs: Collection[Path]) -> None:
     """Refuse before any time is spent on the model."""
     for path in (folder / _TABLE, folder / _PLOT):
         check_writable(path, inputs)
-        if not is_replaceable(path):
+        if not is_replaceable(path, _is_untouched):
             raise DataError(
                 f"{path} will not be overwritten, because it is not known to be just as al4nlg wrote it. "
                 "Choose another folder, or move the file away"
@@ -72,10 +77,18 @@ def check_curve_folder(folder: Path, inputs: Collection[Path]) -> None:
 
 def write_curve(folder: Path, evaluation: Evaluation) -> None:
     rows = [(*point, evaluation.copy.score, evaluation.metric) for point in evaluation.curve]
-    with writing(folder / _TABLE) as scratch:
-        scratch.write_bytes(csv_text(["labeled", "score", "low", "high", "copy", "metric"], rows).encode())
-    with writing(folder / _PLOT) as scratch:
+    with writing(folder / _TABLE, _is_untouched) as scratch:
+        scratch.write_bytes(csv_text(_HEADER, rows).encode())
+    with writing(folder / _PLOT, _is_untouched) as scratch:
         _draw(evaluation, scratch)
+
+
+def _is_untouched(path: Path) -> bool:
+    """Whether it is a table in just the form that we write, or a picture of our size beside one."""
+    if path.name == _TABLE:
+        return bool(_AS_WRITTEN.fullmatch(path.read_bytes()))
+    has_our_size = path.read_bytes()[12:24] == struct.pack(">4sII", b"IHDR", *_PIXELS)
+    return has_our_size and (table := path.with_name(_TABLE)).is_file() and _is_untouched(table)
 
 
 def _draw(evaluation: Evaluation, path: Path) -> None:
@@ -85,7 +98,7 @@ def _draw(evaluation: Evaluation, path: Path) -> None:
     labeled, scores, lows, highs = zip(*evaluation.curve, strict=True)
     copy = evaluation.copy
     with style.context(["default", {"text.parse_math": False, "font.size": 9}]):
-        figure = Figure(figsize=(6.4, 4.4), layout="constrained")
+        figure = Figure(figsize=(_PIXELS[0] / _DPI, _PIXELS[1] / _DPI), layout="constrained")
         axes = figure.subplots()
         axes.fill_between(labeled, lows, highs, color=_BLUE, alpha=0.15, linewidth=0)
         axes.plot(labeled, scores, "o-", color=_BLUE, label="The model (0 labels is the untouched one)")
@@ -96,4 +109,4 @@ def _draw(evaluation: Evaluation, path: Path) -> None:
         axes.set_title(textwrap.fill(evaluation.sentence, 88), loc="left", fontsize=9)
         bands = f"The bands are 95% intervals over the {evaluation.test_rows} test rows."
         figure.legend(loc="outside lower center", ncols=2, frameon=False, title=bands)
-        figure.savefig(path, dpi=200, metadata={"Software": None})
+        figure.savefig(path, dpi=_DPI, metadata={"Software": None})

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from al4nlg.labeling.files import is_replaceable
 from al4nlg.labeling.keys import draft_check
-from al4nlg.labeling.prediction import OUTPUT
+from al4nlg.labeling.prediction import COLUMNS, OUTPUT
 from al4nlg.labeling.sheets import Sheet
 from al4nlg.labeling.state import SettledRow
 from repro.errors import SettingsError
@@ -44,8 +44,10 @@ def refuse_drafted(name: str, tests: Sequence[SettledRow], drafts: Collection[tu
 
 
 def refuse_predictions(files: Sequence[Path], sheet: Sheet) -> None:
-    """In a file that is just as `predict` wrote it, the column `output` is nobody's label."""
-    if any(sheet.table.header[x] == OUTPUT for x in sheet.layout.targets) and any(map(is_replaceable, files)):
+    """What `predict` wrote is a draft. Its columns show that, or else that the file is as we wrote it."""
+    header = sheet.table.header
+    is_target = any(header[x] == OUTPUT for x in sheet.layout.targets)
+    if is_target and (set(header).issuperset(COLUMNS) or any(map(is_replaceable, files))):
         raise SettingsError(
             f"{sheet.table.name}: `predict` wrote the column {OUTPUT!r}, so the model would be scored "
             "against its own text. Test on rows from `select --holdout 50`"

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 import sacrebleu
+from matplotlib.image import imsave
 
 from al4nlg import DataError, Session, StudyError
 from tests.support.workbench import ROOT, read_csv
@@ -66,6 +67,22 @@ def test_our_curve_is_replaced_until_somebody_changes_it(echo):
         with pytest.raises(DataError, match=r"curve\.csv will not be overwritten"):
             evaluate(out="e")
     assert (len(echo.fits), table.read_text()) == (3, edited)
+
+
+@pytest.mark.slow
+def test_our_curve_is_known_without_the_cache_and_a_users_picture_is_not(monkeypatch):
+    evaluate(out="e")
+    monkeypatch.setenv("AL4NLG_CACHE", "second")
+    evaluate(out="e", metric="bleu")
+    assert {row["metric"] for row in read_csv(Path("e/curve.csv"))} == {"bleu"}
+
+    monkeypatch.setenv("AL4NLG_CACHE", "third")
+    imsave("e/curve.png", [[0, 1]])
+    with pytest.raises(DataError, match=r"curve\.png will not be overwritten"):
+        evaluate(out="e")
+    Path("e/curve.csv").write_text(Path("e/curve.csv").read_text().replace("bleu", "bleu,a note", 1))
+    with pytest.raises(DataError, match=r"curve\.csv will not be overwritten"):
+        evaluate(out="e")
 
 
 def test_bleu_is_refused_before_training_for_targets_of_under_four_words(echo):

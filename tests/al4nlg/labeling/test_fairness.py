@@ -98,8 +98,9 @@ def test_the_output_of_predict_is_no_test_label_but_the_users_own_column_is():
     own = save(Path("own.csv"), [["input", "output"], *zip(TEXTS, "abcde", strict=True)])
     renamed = session(own, columns={"target": "output"})
     assert renamed.evaluate(own).test_rows == 5
-    with pytest.raises(StudyError, match="`predict` wrote the column 'output'"):
-        renamed.evaluate("o.csv")
+    for test in ("o.csv", fill(save(Path("edited.csv"), load(Path("o.csv"))), ["edited"], "output")):
+        with pytest.raises(StudyError, match="`predict` wrote the column 'output'"):
+            renamed.evaluate(test)
 
 
 def test_other_labels_for_the_same_rows_and_a_pools_own_drafts_are_fine(accepted):

@@ -119,3 +119,17 @@ def test_the_config_shows_each_column_and_an_edited_one_is_kept():
     Path("tasks.xml").write_text("<View>mine</View>")
     asking.select(1, output="tasks.json")
     assert Path("tasks.xml").read_text() == "<View>mine</View>"
+
+
+def test_tasks_are_known_without_the_cache_unless_somebody_worked_on_them(parrot, monkeypatch):
+    session().select(2, holdout=1, drafts=True, output="tasks.json")
+    monkeypatch.setenv("AL4NLG_CACHE", "second")
+    session().select(3, holdout=1, drafts=True, output="tasks.json")
+    written = Path("tasks.json").read_bytes()
+    assert len(json.loads(written)) == 4
+    monkeypatch.setenv("AL4NLG_CACHE", "third")
+    edited = written.replace(b'"text": ["', b'"text": ["My ', 1)
+    for work in (edited, (REAL / "export.json").read_bytes(), b"notes"):
+        Path("tasks.json").write_bytes(work)
+        with pytest.raises(DataError, match="will not be overwritten"):
+            session().select(1, output="tasks.json")
