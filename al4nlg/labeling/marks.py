@@ -50,7 +50,9 @@ def refuse_doubtful(rows: Sequence[Marks]) -> None:
             f"{keyed[0].place}: {SELECTED_BY!r} says {HOLDOUT!r}, but the row was not drawn as a test row. "
             "Empty that cell or, to hold the row out all the same, its row key"
         )
-    if lost := _with_lost_marks([row for row in rows if row.is_editable and not row.key]):
+    has_keys = any(row.key for row in rows)  # then a row with neither a key nor a mark is the user's own
+    unkeyed = [row for row in rows if row.is_editable and not row.key and (row.named or not has_keys)]
+    if lost := _with_lost_marks(unkeyed):
         raise DataError(
             f"{lost[0].place} looks like a test row whose {SELECTED_BY!r} was deleted, changed or left out "
             f"of a sort ({len(lost)} in all). In a column of that name, write {HOLDOUT!r} for the test rows, "

@@ -67,6 +67,14 @@ def test_a_sheet_may_be_sorted_and_extended_and_its_test_rows_deleted():
     assert roles(save(SHEET, [header, *rows[2:]])) == ("", "cde")
 
 
+@pytest.mark.parametrize("strategy", ["random", "longest"])
+def test_a_row_with_an_id_of_the_users_may_be_added_to_a_sheet_with_keys(strategy):
+    Session(TEXTS, task="summarization").select(3, strategy, holdout=2, output=SHEET)
+    header, *rows = load(fill(SHEET, "abcde"))
+    added = {"id": "1001", "input": "Typed in", "target": "z"}
+    assert roles(save(SHEET, [header, *rows, [added.get(title, "") for title in header]])) == ("ab", "cdez")
+
+
 def test_an_empty_draft_is_no_sign_of_a_test_row():
     write("random", holdout=0, drafts=True)
     assert roles(fill(fill(SHEET, [""], "draft"), [""], "draft_check")) == ("", "abc")
