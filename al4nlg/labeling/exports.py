@@ -35,6 +35,7 @@ class Revision:
 
     identities: frozenset[Hashable]
     time: datetime
+    submitted: frozenset[tuple[Hashable, datetime]]  # the annotations that every shape has, and their times
 
 
 @dataclass(frozen=True)
@@ -222,13 +223,15 @@ def _revision(annotations: Sequence[JsonObject], task: JsonObject | None = None)
     things = [("annotation", annotation) for annotation in annotations]
     if task and task.get("created_at"):
         things.append(("task", task))
-    identities = frozenset(
-        (kind, identifier, _time(thing.get("created_at")))
-        for kind, thing in things
-        if (identifier := as_text(thing.get("id")))
-    )
+    identities, submitted = set(), set()
+    for kind, thing in things:
+        if identifier := as_text(thing.get("id")):
+            identities.add(identity := (kind, identifier, _time(thing.get("created_at"))))
+            is_submitted = kind == "annotation" and not thing.get("was_cancelled")
+            if is_submitted and (time := _time(thing.get("updated_at"))):
+                submitted.add((identity, time))
     times = [time for _, thing in things if (time := _time(thing.get("updated_at")))]
-    return Revision(identities, max(times)) if times else None
+    return Revision(frozenset(identities), max(times), frozenset(submitted)) if times else None
 
 
 def _time(value: object) -> datetime | None:

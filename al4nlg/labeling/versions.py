@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime
+from itertools import chain, product
 
 from al4nlg.labeling.annotation import Annotation
 from al4nlg.labeling.damage import number_span, plain
@@ -64,6 +65,7 @@ def history_of(row: Sequence[Annotation]) -> tuple[str, ...]:
 def current(rows: Iterable[Sequence[Annotation]]) -> list[list[Annotation]]:
     """Each row's annotations, without the answers that later ones have replaced."""
     latest = [_by_history(_by_time(row)) for row in rows]
+    _refuse_deleted([*chain(*latest)])
     disputes = [dispute for row in latest if (dispute := _dispute(row))]
     if disputes:
         first, second = disputes[0]
@@ -76,17 +78,45 @@ def current(rows: Iterable[Sequence[Annotation]]) -> list[list[Annotation]]:
 
 
 def _by_time(row: Sequence[Annotation]) -> list[Annotation]:
-    """An export holds all that its task had at the time, so a later one replaces it as a whole."""
+    """An export holds all that its task had at the time, so a later one replaces it as a whole.
+
+    JSON also has the task's own time, which does not make it later than a CSV file of the same annotations.
+    """
     revisions = [(annotation.table, annotation.revision) for annotation in row if annotation.revision]
     times: dict[str, datetime] = {}
+    submitted: dict[str, set[object]] = {}
     for table, revision in revisions:
         times[table] = max(revision.time, times.get(table, revision.time))
-    newest: dict[Hashable, datetime] = {}
-    for table, revision in revisions:
-        for identity in revision.identities:
-            newest[identity] = max(times[table], newest.get(identity, times[table]))
-    outdated = {table for table, rev in revisions for each in rev.identities if newest[each] > times[table]}
+        submitted.setdefault(table, set()).update(revision.submitted)
+    by_time = sorted(revisions, key=lambda pair: times[pair[0]])
+    newest = {identity: table for table, revision in by_time for identity in revision.identities}
+    pairs = {(table, newest[identity]) for table, revision in revisions for identity in revision.identities}
+    outdated = {old for old, new in pairs if times[old] < times[new] and submitted[old] != submitted[new]}
     return [annotation.without_answer() if annotation.table in outdated else annotation for annotation in row]
+
+
+def _refuse_deleted(annotations: Sequence[Annotation]) -> None:
+    """An export leaves out an annotation that was deleted, as it does the tasks outside of a filter."""
+    known: dict[str, set[Hashable]] = {}
+    times: dict[str, datetime] = {}
+    counted: dict[str, dict[Hashable, tuple[datetime, str]]] = {}  # the last change and the place of each
+    for annotation in annotations:
+        if revision := annotation.revision:
+            table = annotation.table
+            known.setdefault(table, set()).update(revision.identities)
+            times[table] = max(revision.time, times.get(table, revision.time))
+            for identity, time in revision.submitted if annotation.is_answered else ():
+                counted.setdefault(table, {})[identity] = time, annotation.place
+    for table, other in product(counted, known):
+        if known[table].isdisjoint(known[other]):  # another project's
+            continue
+        lacking = [counted[table][identity] for identity in counted[table].keys() - known[other]]
+        if places := [place for time, place in sorted(lacking) if time < times[other]]:
+            raise DataError(
+                f"{places[0]} has an annotation that the later export {other} lacks ({len(places)} in all). "
+                f"If it was deleted as wrong, remove {table}. Otherwise, replace both with an export of the "
+                "whole project, or put the rows that count into one file"
+            )
 
 
 def _by_history(row: list[Annotation]) -> list[Annotation]:

@@ -82,6 +82,25 @@ def test_a_later_export_replaces_the_task(shape, before, after, expected):
     assert labels(session(".")) == expected
 
 
+@pytest.mark.parametrize("shape", ["json", "csv"])
+def test_no_annotation_is_missed_that_was_skipped_or_is_of_another_project(shape):
+    skipped, later = annotation(1) | {"was_cancelled": True}, annotation(3, created=2, target=["y"])
+    first = {"data": {"input": "a"}, "annotations": [skipped, annotation(2, target=["x"])]}
+    export([first], "json", "old")
+    export([first, {"data": {"input": "b"}, "annotations": [later]}], shape, "new")
+    export(
+        [{"data": {"input": "c"}, "annotations": [annotation(2, created=3, target=["z"])]}], shape, "other"
+    )
+    assert labels(session(".")) == ["x", "y", "z"]
+
+
+def test_a_skipped_task_that_was_labeled_after_all_is_not_missed_in_the_older_export():
+    first = {"data": {"input": "a"}, "annotations": [annotation(2, created=2, target=["x"])]}
+    export([first], "csv", "old")
+    export([first, {"data": {"input": "b"}, "annotations": [annotation(1, updated=3, target=["y"])]}], "csv")
+    assert labels(session(".")) == ["x", "y"]
+
+
 def test_an_annotation_that_was_deleted_and_made_again():
     before = {"created_at": on(1), "updated_at": on(1), "annotations": [annotation(1, target=["x"])]}
     after = before | {"updated_at": on(2), "annotations": [annotation(2, created=2, target=["y"])]}
