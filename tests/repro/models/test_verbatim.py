@@ -14,7 +14,7 @@ from repro.models.engines import load_learner
 from repro.models.learner import EngineSettings, Training
 from repro.models.tokens import Codec
 from tests.support.architectures import byt5, byte_gpt2, mt5
-from tests.support.tiny_models import prompts_of, sentences, tiny_gpt2, tiny_t5
+from tests.support.tiny_models import WORDS, prompts_of, tiny_gpt2, tiny_t5
 
 VERBATIM = EngineSettings(max_input_tokens=400, max_new_tokens=8, verbatim=True, clean_up_spaces=False)
 FRAGMENTS = [
@@ -152,6 +152,6 @@ def test_a_causal_models_beams_do_not_depend_on_the_batch(tmp_path):
     checkpoint = tiny_gpt2(tmp_path)
     learner = load_learner("reference", checkpoint, EngineSettings(max_input_tokens=60, max_new_tokens=6))
     with torch.no_grad():
-        learner.model.lm_head.weight[1] *= 2  # outputs then end early, and the length penalty decides
-    prompts = prompts_of(sentences(24, np.random.default_rng(0), longest=40))
+        learner.model.lm_head.weight[1] *= 4  # some outputs then end early, and the length penalty decides
+    prompts = [Prompt("", text, "") for text in (*WORDS[:8], "cat " * 40)]
     assert learner.beam_search(prompts, 3) == [learner.beam_search([prompt], 3)[0] for prompt in prompts]
