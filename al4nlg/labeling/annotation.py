@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from al4nlg.labeling.exports import Revision
-from al4nlg.labeling.keys import UNUSABLE, RowKey, draft_check, text_key
+from al4nlg.labeling.keys import UNUSABLE, RowKey, label_check, text_key
 from data_prep.examples import Example
 
 
@@ -30,7 +30,7 @@ class Annotation:
 
     @property
     def checks(self) -> list[str]:
-        return sorted(set(map(draft_check, self.answers)))
+        return sorted(set(map(label_check, self.answers)))
 
     @property
     def is_answered(self) -> bool:

@@ -1,6 +1,6 @@
 """What we write into a sheet so that each row, its mark and its draft are known again when it comes back.
 
-Keys and draft checks are stored in users' sheets. To change how one is made, give it a new version.
+Keys and checks are stored in users' sheets. To change how one is made, give it a new version.
 """
 
 import re
@@ -151,6 +151,11 @@ def draft_check(draft: str) -> str:
     """It ignores what saving can change. The prefix is its version, and keeps it from looking numeric."""
     words = "".join(filter(str.isprintable, "".join(unspell(draft).split())))
     return "v1-" + short_hash(words.lstrip("'"))[:8]
+
+
+def label_check(label: str) -> str:
+    """For a label's history. Unlike a draft's check, it tells "a b" from "ab"."""
+    return "v1-" + short_hash(plain(label))[:8]
 
 
 def means_unusable(label: str) -> bool:

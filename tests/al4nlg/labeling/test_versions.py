@@ -194,6 +194,13 @@ def test_stored_corrections_outlast_the_sheet_and_each_other(copies, pool):
         session([fill(OLD, "aby"), "again.jsonl"], pool)
 
 
+def test_a_stored_correction_may_be_of_one_space(copies):
+    labeling = session(fill(OLD, ["a", "b", "ls-l"]), POOL)
+    labeling.label({cells(OLD, "id")[2]: "ls -l"})
+    labeling.write_labels("all.jsonl")
+    assert labels(session([OLD, "all.jsonl"])) == ["a", "b", "ls -l"]
+
+
 def test_stored_labels_agree_with_the_files_that_they_were_merged_from(copies):
     texts = cells(OLD, "input")
     more = save(Path("more.csv"), [["input", "target"], [texts[0], "z"], [texts[1], "unusable"]])
