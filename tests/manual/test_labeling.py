@@ -42,6 +42,6 @@ def test_from_a_spreadsheet_to_predictions(tmp_path, wordy_t5, monkeypatch, caps
                 annotate(Path(arguments[-1]))
 
     assert [row["labeled"] for row in read_csv(Path("evaluation/curve.csv"))] == ["0", "8", "15", "30", "60"]
-    assert load(Path("summaries.xlsx"))[0] == ["Abstract", "output"]
+    assert load(Path("summaries.xlsx"))[0] == ["Abstract", "output", "output_note"]
     assert json.loads(Path("better-summarizer/al4nlg.json").read_bytes())["trained"]["labels"] == 65
     assert "rouge_l on 50 test rows" in capsys.readouterr().out

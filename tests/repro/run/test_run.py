@@ -234,10 +234,10 @@ def test_a_causal_model_runs_every_strategy(bench):
 
 def test_text_that_the_model_cannot_see_is_counted(bench):
     with (bench.folder / "pool.jsonl").open("a") as file:
-        file.write(json.dumps({"id": "x", "input": "cat " * 600, "target": "東京"}) + "\n")
+        file.write(json.dumps({"id": "x", "input": "cat € " * 600, "target": "cat"}) + "\n")
     bench.write(pool_size=100)
     output = bench.succeeds("data")
-    assert "1 prompt shortened to 512 tokens; 1 target with characters" in output
+    assert "1 prompt shortened to 512 tokens; 1 prompt with characters" in output
     assert "ROUGE ignores" not in output
 
 
