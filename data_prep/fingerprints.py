@@ -47,6 +47,7 @@ class Fingerprint:
     clauses: bytes  # those that are long enough to be evidence
     short_clauses: bytes
     shingles: bytes  # in ascending order
+    may_be_form: bool
     text: str = field(compare=False)
 
     @classmethod
@@ -60,25 +61,26 @@ class Fingerprint:
             b"".join([_hash(clause) for clause in distinct if len(clause) >= _SHORTEST_CLAUSE]),
             b"".join([_hash(clause) for clause in distinct if len(clause) < _SHORTEST_CLAUSE]),
             _sketch(letters) if len(letters) >= _SHORTEST_EDITED else b"",
+            len(letters) <= _LONGEST_FORM,
             text,
         )
 
 
-def fill_one_form(one: str, other: str, *, others_too: bool) -> bool:
+def fill_one_form(one: Fingerprint, other: Fingerprint, *, others_too: bool) -> bool:
     """Whether two similar texts differ only in names and numbers, or are two messages above one signature.
 
     Those look like one post under two titles, unless `others_too` have the passage that the two share.
     """
-    ours, theirs = sorted(b"".join(_clauses(text)) for text in (one, other))
-    if max(len(ours), len(theirs)) > _LONGEST_FORM:
+    if not (one.may_be_form and other.may_be_form):
         return False
-    if _NAMES_AND_NUMBERS.sub("#", one) == _NAMES_AND_NUMBERS.sub("#", other):
+    if _NAMES_AND_NUMBERS.sub("#", one.text) == _NAMES_AND_NUMBERS.sub("#", other.text):
         return True
-    quote_one_mail = _QUOTES_A_MAIL.search(one) and _QUOTES_A_MAIL.search(other)
-    return others_too and not quote_one_mail and _begin_with_other_messages(ours, theirs)
+    quote_one_mail = _QUOTES_A_MAIL.search(one.text) and _QUOTES_A_MAIL.search(other.text)
+    return others_too and not quote_one_mail and _begin_with_other_messages(one.text, other.text)
 
 
-def _begin_with_other_messages(ours: bytes, theirs: bytes) -> bool:
+def _begin_with_other_messages(*texts: str) -> bool:
+    ours, theirs = sorted(b"".join(_clauses(text)) for text in texts)  # whichever was given first
     signature = sum(takewhile(bool, map(eq, reversed(ours), reversed(theirs))))
     short, long = sorted((letters[: len(letters) - signature] for letters in (ours, theirs)), key=len)
     kept = [short[at : at + _GRAM] in long for at in range(len(short) - _GRAM + 1)]

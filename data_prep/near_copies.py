@@ -48,7 +48,7 @@ def _edited_copies(
             if (one, other) in known or kept < _SHARED_PER_EDITED * _edited(ours, theirs):
                 continue
             others_too = is_one_of_several[one] and is_one_of_several[other]
-            if not fill_one_form(ours.text, theirs.text, others_too=others_too):
+            if not fill_one_form(ours, theirs, others_too=others_too):
                 yield one, other
 
 
