@@ -57,7 +57,7 @@ def _picks(store: Store, dataset: str, runs: dict[Job, list[RoundRecord]]) -> li
         for record in rounds[first : first + 1]
         for picked in record.picks[:EXAMPLES]
     ]
-    quotes = look_up(store.layout, dataset, {picked for _, picked in picks}, "quotes", _quote)
+    quotes = look_up(store.layout, dataset, {picked for _, picked in picks}, "quoted-columns", _quote)
     return [{"strategy": strategy, **quotes[picked]} for strategy, picked in picks if picked in quotes]
 
 

@@ -38,6 +38,18 @@ def test_the_version_of_a_table_decides_all_of_its_rules(bench, version):
     assert rules_of(bench.out) == (False, "13a", "the input column")
 
 
+def test_picks_that_a_release_quoted_by_one_column_are_quoted_whole(bench):
+    shutil.copy(ROOT / "tests/fixtures/cases/mail-tone.csv", bench.folder / "mails.csv")
+    bench.write([MAILS], **SMALL)
+    bench.succeeds("run")
+    samples = (bench.out / "samples.json").read_text()
+    (kept,) = bench.out.glob("records/words/shared/*-quot*.json")
+    kept.rename(older := kept.with_name(f"{kept.name.partition('-')[0]}-quotes.json"))
+    older.write_text(older.read_text().replace("Mail", ""))
+    bench.succeeds("run")
+    assert (bench.out / "samples.json").read_text() == samples
+
+
 def test_a_released_record_is_spot_checked_by_its_own_rules(released):
     record = ("--against", released / "9228b25", "--strategy", "random", "--round", 1)
     result = al4nlg("spot-check", released / "9228b25.toml", "--out", released / "new", *record, *CPU)

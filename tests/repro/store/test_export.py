@@ -68,7 +68,7 @@ def test_nor_do_the_report_and_the_figures_of_the_run_itself(private, tmp_path):
     out = shutil.copytree(private.out, tmp_path / "out")
     assert al4nlg("figures", out, "report", "table1", "table2", "verdicts", "costs").exit_code == 0
     assert leaks(private, [out / "report.html", *out.glob("figures/*")]) == []
-    assert "Secret" in (out / "samples.html").read_text()
+    assert leaks(private, [out / "samples.html"]) == [(out / "samples.html", "Secret")]
 
 
 def test_such_an_export_verifies_and_compares_as_the_same_experiment(private, tmp_path):
