@@ -20,6 +20,8 @@ from repro.models.engines import T5_FAMILY
 
 _EXTRA_SPACE = r"(?<=\s) | (?=\s)"  # in the alphabet, " " stands for a space beside other white space
 _PRIVATE_USE = range(0xF0000, 0xFFFFE)
+_MIXED_ROWS = 256
+_NOISE = 0.75  # of the spread among a model's own embeddings
 
 
 @dataclass(frozen=True)
@@ -78,26 +80,28 @@ class Alphabet:
         if not self.rows or size == self.rows == model.config.vocab_size:
             return
         embedding, head = model.get_input_embeddings(), model.get_output_embeddings()
-        own = embedding.weight.data[: self.rows]
-        embedding.weight.data = torch.cat([own, self._first_embeddings(own)])
-        if head.weight is not embedding.weight:  # the model has learned to write <unk> in their places
+        own, is_tied = embedding.weight.data[: self.rows], head.weight is embedding.weight
+        embedding.weight.data = torch.cat([own, self._first_embeddings(own, is_tied=is_tied)])
+        if not is_tied:  # the model has learned to write <unk> in their places
             own = head.weight.data[: self.rows]
             unknown = own[[self.original.unk_token_id] * len(self.characters)]
             head.weight.data = torch.cat([own, unknown])
         model.config.vocab_size = head.out_features = size
 
-    def _first_embeddings(self, table: Tensor) -> Tensor:
-        """Between <unk> and the plain letter, as n is for ñ.
+    def _first_embeddings(self, table: Tensor, *, is_tied: bool) -> Tensor:
+        """Between <unk> and the plain letter, as n is for ñ, and with noise that is mixed from other rows.
 
         Fine-tuning hardly moves an embedding, so without the noise the model could not tell < from ^.
+        A tied head would write such a row in place of ordinary words, so there it starts as an average one.
         """
         rows: Tensor = table.new_empty(len(self.characters), table.shape[1])
-        spread = table.std()
         for row, character in zip(rows, self.characters, strict=True):
+            generator = torch.Generator().manual_seed(ord(character))
+            others = table[torch.randint(len(table), (_MIXED_ROWS,), generator=generator)]
+            shares = torch.randn(_MIXED_ROWS, generator=generator).to(table.device) / _MIXED_ROWS**0.5
             plain = "▁" if character.isspace() else unicodedata.normalize("NFKD", character)[0]
-            alike = [self.original.unk_token_id, self.original.convert_tokens_to_ids(plain)]
-            noise = torch.randn(len(row), generator=torch.Generator().manual_seed(ord(character)))
-            row.copy_(table[alike].mean(0) + spread * noise.to(table.device))
+            alike = table[[self.original.unk_token_id, self.original.convert_tokens_to_ids(plain)]]
+            row.copy_((others if is_tied else alike).mean(0) + _NOISE * shares @ (others - others.mean(0)))
         return rows
 
     def _stand_ins(self) -> dict[str, str]:

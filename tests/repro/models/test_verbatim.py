@@ -139,6 +139,17 @@ def test_the_engines_learn_new_characters_alike_and_forget_them_with_the_labels(
     np.testing.assert_allclose(*results, rtol=1e-3)
 
 
+def test_new_characters_do_not_drown_the_words_of_a_tied_head(tmp_path):
+    learner, prompts = load_learner("reference", tiny_t5(tmp_path, tied=True), VERBATIM), prompts_of(WORDS)
+    with torch.no_grad():  # as in T5 Small, the decoder's states are large where embeddings hardly vary
+        learner.model.shared.weight[:, 0] = 0
+        learner.model.decoder.final_layer_norm.weight[0] = 1_000
+    before = learner.generate(prompts)
+    learner.codec.learn(["{ñ} … <^>"])
+    learner.codec.alphabet.resize(learner.model)
+    assert learner.generate(prompts) == before
+
+
 def test_a_saved_model_can_be_given_more_characters(t5, tmp_path):
     learner = load_learner("fast", t5, VERBATIM)
     learner.fit(prompts_of(["cat"]), ["{a}\nb"], seed=0)
