@@ -21,7 +21,7 @@ from repro.models.engines import T5_FAMILY
 _EXTRA_SPACE = r"(?<=\s) | (?=\s)"  # in the alphabet, " " stands for a space beside other white space
 _PRIVATE_USE = range(0xF0000, 0xFFFFE)
 _MIXED_ROWS = 256
-_NOISE = 0.75  # of the spread among a model's own embeddings
+_HEAD_NOISE = 0.25  # of the spread among a model's own rows
 
 
 @dataclass(frozen=True)
@@ -89,19 +89,21 @@ class Alphabet:
         model.config.vocab_size = head.out_features = size
 
     def _first_embeddings(self, table: Tensor, *, is_tied: bool) -> Tensor:
-        """Between <unk> and the plain letter, as n is for ñ, and with noise that is mixed from other rows.
+        """Between <unk> and the plain letter, as n is for ñ.
 
         Fine-tuning hardly moves an embedding, so without the noise the model could not tell < from ^.
-        A tied head would write such a row in place of ordinary words, so there it starts as an average one.
         """
         rows: Tensor = table.new_empty(len(self.characters), table.shape[1])
+        spread = table.std()
         for row, character in zip(rows, self.characters, strict=True):
-            generator = torch.Generator().manual_seed(ord(character))
-            others = table[torch.randint(len(table), (_MIXED_ROWS,), generator=generator)]
-            shares = torch.randn(_MIXED_ROWS, generator=generator).to(table.device) / _MIXED_ROWS**0.5
             plain = "▁" if character.isspace() else unicodedata.normalize("NFKD", character)[0]
-            alike = table[[self.original.unk_token_id, self.original.convert_tokens_to_ids(plain)]]
-            row.copy_((others if is_tied else alike).mean(0) + _NOISE * shares @ (others - others.mean(0)))
+            alike = [self.original.unk_token_id, self.original.convert_tokens_to_ids(plain)]
+            generator = torch.Generator().manual_seed(ord(character))
+            if is_tied:
+                noise = _noise_for_a_head(table, generator)
+            else:
+                noise = spread * torch.randn(len(row), generator=generator).to(table.device)
+            row.copy_(table[alike].mean(0) + noise)
         return rows
 
     def _stand_ins(self) -> dict[str, str]:
@@ -118,6 +120,13 @@ class Alphabet:
             for row, character in enumerate(self.characters, self.rows)
             if is_changed(character)
         }
+
+
+def _noise_for_a_head(table: Tensor, generator: torch.Generator) -> Tensor:
+    """Weak, and mixed from other rows. With any other, T5 writes new characters in place of its words."""
+    others = table[torch.randint(len(table), (_MIXED_ROWS,), generator=generator)]
+    shares = torch.randn(_MIXED_ROWS, generator=generator).to(table.device) / _MIXED_ROWS**0.5
+    return torch.matmul(_HEAD_NOISE * shares, others - others.mean(0))
 
 
 def _is_mark(character: str) -> bool:
