@@ -53,14 +53,16 @@ def state_of(pool: Pool, annotations: Iterable[Annotation], overlap: Overlap) ->
     settled = settle(annotations, pool.by_id)
     tests = [row for row in settled if row.is_held_out]
     labeled = [row for row in settled if not (row.is_held_out or row.unusable)]
-    training = apart(labeled, tests, overlap)
 
     taken = {copy.content for row in settled for key in row.keys for copy in pool.with_key(key)}
     left: dict[tuple[str, ...], Example] = {}
     for example in pool.by_id.values():
         if example.content not in taken:
             left.setdefault(example.content, example)
-    unlabeled = overlap.apart(list(left.values()), versions_of(tests))
+    # All are compared at once, because a few labeled rows do not show what is a template.
+    clear = set(overlap.apart([*versions_of(labeled), *left.values()], versions_of(tests)))
+    training = _among(clear, labeled, tests)
+    unlabeled = [example for example in left.values() if example in clear]
 
     waiting = sum(not row.example.references for row in tests)
     counts = {
@@ -78,7 +80,10 @@ def state_of(pool: Pool, annotations: Iterable[Annotation], overlap: Overlap) ->
 
 def apart(rows: Sequence[SettledRow], tests: Sequence[SettledRow], overlap: Overlap) -> list[SettledRow]:
     """The rows that overlap no test row, before or after a correction of either."""
-    clear = set(overlap.apart(versions_of(rows), versions_of(tests)))
+    return _among(set(overlap.apart(versions_of(rows), versions_of(tests))), rows, tests)
+
+
+def _among(clear: set[Example], rows: Sequence[SettledRow], tests: Sequence[SettledRow]) -> list[SettledRow]:
     keys = {key for row in tests for key in row.keys}
     return [row for row in rows if row.versions <= clear and keys.isdisjoint(row.keys)]
 

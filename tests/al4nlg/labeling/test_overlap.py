@@ -164,3 +164,11 @@ def test_twins_of_a_test_file_are_not_trained_on_and_rows_of_their_template_are(
     labeled = [*read_csv(CASES / "train.csv"), other]
     Session(task="summarization", metric="chrf", labeled=labeled).evaluate(CASES / name)
     assert [example.input for example in trained[-1]] == [other["input"]]
+
+
+def test_the_pool_shows_that_a_few_labeled_rows_share_only_a_disclaimer_with_the_test_rows():
+    disclaimer = " ".join(f"Clause {n} of our terms applies to this mail." for n in range(40))
+    mails = [f"The {thing} on floor {n} is broken. {disclaimer}" for thing in THINGS for n in range(5)]
+    session = Session(mails, task="summarization")
+    session.label({row.id: "a title" for row in session.select(3, holdout=3)})
+    assert len(session.labeled) == 3
