@@ -41,8 +41,13 @@ class Alphabet:
         used = {character for label in labels for character in label} - {" "}
         if any(re.search(_EXTRA_SPACE, label) for label in labels):
             used.add(" ")
-        probes = {c: "a  a" if c == " " else f"a{c}a" for c in sorted(used)}
-        lacking = (c for c, probe in probes.items() if backend.decode(backend.encode(probe).ids) != probe)
+
+        def survives(text: str) -> bool:
+            return bool(backend.decode(backend.encode(text).ids) == text)
+
+        # Each character is tried inside a word. A vocabulary for another script may have no "a".
+        side = next(filter(survives, ["a", *sorted(filter(str.isalpha, used))]), "a")
+        lacking = (c for c in sorted(used) if not survives(side + ("  " if c == " " else c) + side))
         return cls(tokenizer, config.vocab_size, tuple(lacking))
 
     def tokenizer(self) -> Any:
