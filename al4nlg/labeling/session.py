@@ -92,7 +92,9 @@ class Session:
             saved = {key: saved[key] for key in saved.keys() - {"task", "prompt", "table_version", "columns"}}
         columns = {**saved.get("columns", {}), **(changes.get("columns") or {})}
         settings: dict[str, Any] = saved | changes | {"columns": columns}
-        return cls(model=folder, **settings)
+        session = cls(model=folder, **settings)
+        session._model.keep_limit = bool(changes.get("max_new_tokens"))  # a saved limit grows with new labels
+        return session
 
     @property
     def labeled(self) -> list[Example]:

@@ -129,6 +129,13 @@ def test_a_saved_model_keeps_the_decoding_of_its_labels_as_the_base_of_another(t
     assert first["max_new_tokens"] > 64
 
 
+@pytest.mark.parametrize(("changes", "limit"), [({}, 150), ({"max_new_tokens": 9}, 9)])
+def test_a_loaded_model_makes_room_for_longer_labels_unless_a_limit_is_given(t5, changes, limit):
+    Session(task="formality", model=t5.name, labeled=[{"input": "cat", "target": "dog"}]).save("saved")
+    Session.load("saved", labeled=[{"input": "dog", "target": "cat " * 99}], **changes).save("further")
+    assert transformers.GenerationConfig.from_pretrained("further").max_new_tokens == limit
+
+
 def test_predict_marks_each_row_whose_output_may_be_incomplete(wordy_t5):
     Session(prompt="{input}", model=wordy_t5, labeled=[{"input": "cat", "target": "dog"}]).save("saved")
     texts = [*(f"cat {n}" for n in range(1000)), "cat " * 50, "cat € dog", ""]
