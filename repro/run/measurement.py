@@ -18,6 +18,7 @@ from repro.metrics import make_metric
 from repro.models.checkpoints import Checkpoint
 from repro.models.engines import load_learner
 from repro.models.learner import EngineName, EngineSettings, Precision
+from repro.run.examination import Examination
 from repro.run.hardware import Hardware, precision_on
 from repro.run.memory import Peak, available_memory, peak_memory
 from repro.run.preparation import Preparation, fetch_model
@@ -90,13 +91,15 @@ def estimate(
         machine = {"hardware": describe_device(device), "model": checkpoint.revision, "engine": engine}
         for spec in datasets_of(study, jobs):
             preparation = preparation_of(spec)
+            settings = study.engine_settings(device, precision, spec.resolved_task)
             if _is_at_hand(preparation, spec):
                 data = preparation.examples(spec)
                 pool, test_size = draw_pool(study, spec.name, 1, data.train), len(data.test)
+                dataset = Examination(preparation.store, spec, data)
+                settings = dataset.codec(checkpoint, device, precision).settings
             else:
                 pool, test_size = list(islice(cycle(_stand_ins(spec)), study.pool_size)), study.test_size
                 on_stand_ins.append(spec.name)
-            settings = study.engine_settings(device, precision, spec.resolved_task)
             counts = study.model_dump(include={"strategies", "schedule", "mc_passes", "mc_candidates"})
             key = [settings, spec.resolved_task, counts, (len(pool), test_size), pool[0]]
             measure = partial(_time_steps, study, spec, pool, test_size, engine, checkpoint, settings)

@@ -5,6 +5,8 @@ import shutil
 
 import pytest
 
+from repro.models.fast.learner import FastLearner
+from repro.models.learner import Output
 from repro.store.records import read_outputs
 from tests.support.table_files import save
 from tests.support.tiny_models import WORDS, tiny_gpt2
@@ -40,6 +42,20 @@ def test_decoding_follows_the_labels_and_each_cut_output_is_marked(bench, given,
     assert dataset_of(bench.out)["decoding"] == {"max_new_tokens": limit, "clean_up_spaces": False}
     record, *outputs = map(json.loads, (bench.out / "records/words/round-00.jsonl").read_bytes().splitlines())
     assert sum(each.get("cut", False) for each in outputs) == record["outputs_at_limit"] > 0
+
+
+def test_plan_times_outputs_at_the_limit_that_the_run_will_have(bench, monkeypatch):
+    limits = set()
+
+    def noting_the_limit(learner, prompts):
+        limits.add(learner.settings.max_new_tokens)
+        return [Output("cat", hit_limit=False)] * len(prompts)
+
+    monkeypatch.setattr(FastLearner, "generate", noting_the_limit)
+    write_pool(bench, LABEL)
+    bench.write([{"max_new_tokens": None}], **SMALL)
+    bench.succeeds("plan")
+    assert limits == {228}
 
 
 def test_labels_that_the_model_cannot_write_stop_a_study_before_its_first_round(bench):
