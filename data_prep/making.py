@@ -25,8 +25,8 @@ from data_prep.paraphrases import (
 from data_prep.prepared import KEPT_IDS, TEST, TRAIN, DatasetRecord, SourceRecord
 from data_prep.spec import DatasetSpec
 from data_prep.splits import split, usable
-from data_prep.tables.columns import read_table_examples
 from data_prep.tables.locations import HubTable, TableSource, UrlTable, tables_in
+from data_prep.tables.rows import read_table_examples
 
 log = logging.getLogger(__name__)
 

@@ -32,10 +32,6 @@ class Overlap:
         self._task = task
         self._fingerprint = cache(Fingerprint.of)  # labeling asks about the same pool again and again
 
-    @classmethod
-    def of(cls, task: Task) -> "Overlap":
-        return cls(task)
-
     def apart(self, rows: Sequence[AnyRow], others: Iterable[AnyRow]) -> list[AnyRow]:
         """The rows that overlap none of the others, in their order."""
         others = list(others)

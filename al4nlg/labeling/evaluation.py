@@ -35,7 +35,7 @@ def measure_curve(
     model: SessionModel, labeled: Sequence[Example], test: Sequence[Example], points: int
 ) -> Evaluation:
     """Each point's labels are a random part of the next one's. The last model is the one that is saved."""
-    overlapping = Overlap.of(model.task).groups(test).values()
+    overlapping = Overlap(model.task).groups(test).values()
     if len(overlapping) < 2:
         raise SettingsError(
             "there are too few test rows to give a score an interval: label 50 or more with different texts"

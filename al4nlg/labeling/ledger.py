@@ -61,7 +61,7 @@ Source = Path | Literal["pool"] | tuple[Literal["batch", "python"], str]
 
 class Ledger:
     def __init__(self, pool: Rows | None, task: Task, columns: Columns) -> None:
-        self.task, self.names, self.overlap = task, renames(task, columns), Overlap.of(task)
+        self.task, self.names, self.overlap = task, renames(task, columns), Overlap(task)
         self.pool = Pool(None if pool is None else self._sheet(pool, "the pool", lenient=False))
         self._said: dict[Source, list[Annotation]] = {"pool": self.pool.annotations}
         self._drafts: dict[str, str] = {}  # as they were offered, by id

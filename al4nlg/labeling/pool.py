@@ -20,7 +20,7 @@ from al4nlg.labeling.sheets import Sheet
 from al4nlg.labeling.unkeyed import UnkeyedIndex
 from data_prep.errors import DataError
 from data_prep.examples import Example
-from data_prep.tables.columns import identified
+from data_prep.tables.rows import identified
 from data_prep.tables.table import Row
 
 

@@ -30,7 +30,8 @@ from al4nlg.labeling.marks import Marks, refuse_doubtful
 from data_prep.errors import DataError
 from data_prep.examples import Example
 from data_prep.tables.cells import CUT_MARK, SHOWN_ERROR, as_text, tidy
-from data_prep.tables.columns import MOST_INCOMPLETE, TARGETS, ColumnLayout, Names, find_layout, present
+from data_prep.tables.columns import TARGETS, ColumnLayout, Names, find_layout, present
+from data_prep.tables.rows import MOST_INCOMPLETE
 from data_prep.tables.table import SCORE, Row, Table, missing_column, name_key
 from data_prep.tasks import Task
 

@@ -13,7 +13,8 @@ from al4nlg.labeling.versions import current, history_of
 from data_prep.errors import DataError
 from data_prep.examples import Example
 from data_prep.overlap import Overlap
-from data_prep.tables.columns import merged, row_id
+from data_prep.tables.columns import row_id
+from data_prep.tables.rows import merged
 
 
 @dataclass(frozen=True)

@@ -38,11 +38,11 @@ def examples(texts):
 
 
 def kept(texts, tests):
-    return [row.input for row in Overlap.of(TASKS["summarization"]).apart(examples(texts), examples(tests))]
+    return [row.input for row in Overlap(TASKS["summarization"]).apart(examples(texts), examples(tests))]
 
 
 def groups(rows, task=TASKS["summarization"]):
-    return {name: {row.id for row in group} for name, group in Overlap.of(task).groups(rows).items()}
+    return {name: {row.id for row in group} for name, group in Overlap(task).groups(rows).items()}
 
 
 def quoted(text):
@@ -187,7 +187,7 @@ versions = st.tuples(st.integers(0, 3), st.integers(0, 15), st.sampled_from(["",
 def test_the_order_of_the_rows_does_not_matter(made, rng):
     rows = examples(tag + edited(prose(seed, 30), at) for seed, at, tag in made)
     test, *pool = rows
-    others, overlap = rng.sample(pool, len(pool)), Overlap.of(TASKS["summarization"])
+    others, overlap = rng.sample(pool, len(pool)), Overlap(TASKS["summarization"])
     assert groups(rows) == groups([*others, test])
     assert set(overlap.apart(pool, [test])) == set(overlap.apart(others, [test]))
 

@@ -6,7 +6,7 @@ import json
 import openpyxl
 
 from data_prep.corpora.rows import Tally
-from data_prep.tables.columns import read_table_examples
+from data_prep.tables.rows import read_table_examples
 from data_prep.tasks import TASKS
 
 SUMMARY, QUESTIONS = TASKS["summarization"], TASKS["question_generation"]
