@@ -23,8 +23,9 @@ from repro.models.devices import memory_limited_by, restoring_python_random, see
 from repro.models.generation import draw_tokens, greedy_config, uniform_draws, without_layer_drop
 from repro.models.learner import EngineSettings, Floats, Output
 from repro.models.out_of_memory import BatchSplitter, Rows, map_batches, memory_needed_for
+from repro.models.positions import check_positions
 from repro.models.pretrained import load_generator, quiet_transformers
-from repro.models.tokens import Codec, TokenIds, check_positions
+from repro.models.tokens import Codec, TokenIds
 
 IGNORED = -100  # the label that Transformers leaves out of the loss
 

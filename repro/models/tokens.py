@@ -17,6 +17,7 @@ from repro.models.alphabet import Alphabet
 from repro.models.batches import progress_bar
 from repro.models.checkpoints import Checkpoint
 from repro.models.learner import EngineSettings, Output
+from repro.models.positions import positions_of
 from repro.models.pretrained import (
     has_chat_template,
     load_config,
@@ -44,27 +45,16 @@ class TextLoss(NamedTuple):
     unknown: bool  # whether it reads some of it as <unk>
 
 
-class Positions(NamedTuple):
-    """The most tokens that a model takes. A causal model's prompt and output share the same positions."""
-
-    encoder: float
-    decoder: float
-
-
 class Codec:
     def __init__(self, checkpoint: Checkpoint, settings: EngineSettings) -> None:
-        self.checkpoint, self.settings, self.max_input_tokens = (
-            checkpoint,
-            settings,
-            settings.max_input_tokens,
-        )
+        self.checkpoint, self.settings = checkpoint, settings
+        self.max_input_tokens = settings.max_input_tokens
         self._config, self.tokenizer = load_config(checkpoint), load_tokenizer(checkpoint)
         self.causal = not self._config.is_encoder_decoder
         room = positions_of(self._config).decoder - (self.max_input_tokens if self.causal else 0)
         self.max_target_tokens = int(min(self.max_input_tokens, room))
-        self.chat = (self.causal or settings.verbatim) and bool(
-            getattr(self.tokenizer, "chat_template", None)
-        )
+        has_template = bool(getattr(self.tokenizer, "chat_template", None))
+        self.chat = has_template and (self.causal or settings.verbatim)
         if self.causal or settings.verbatim:
             self.check_chat_template()
         self._specials = SpecialTokens(self.tokenizer) if settings.verbatim else None
@@ -187,9 +177,8 @@ class Codec:
 
     def _texts(self, outputs: Sequence[TokenIds]) -> list[str]:
         if self.tokenizer.is_fast:
-            return list(
-                self.tokenizer.backend_tokenizer.decode_batch(list(outputs), skip_special_tokens=True)
-            )
+            backend = self.tokenizer.backend_tokenizer
+            return list(backend.decode_batch(list(outputs), skip_special_tokens=True))
         with quiet_transformers():
             options = {"skip_special_tokens": True, "clean_up_tokenization_spaces": False}
             return [self.tokenizer.decode(ids, **options) for ids in outputs]
@@ -249,44 +238,9 @@ class Codec:
         return ids[: body.start] + ids[start : start + room] + ids[body.stop :]
 
 
-def positions_of(config: Any) -> Positions:
-    """Infinite for models with relative positions, such as T5."""
-    if config.model_type == "encoder-decoder":
-        return Positions(_table_size(config.encoder), _table_size(config.decoder))
-    if config.model_type == "led":  # it pads its input to a multiple of the attention window
-        window, size = config.attention_window, config.max_encoder_position_embeddings
-        window = window if isinstance(window, int) else max(window)
-        return Positions(size - size % window, config.max_decoder_position_embeddings)
-    return Positions(_table_size(config), _table_size(config))
-
-
-def check_positions(config: Any, settings: EngineSettings) -> None:
-    """Refuse limits that would run past the model's positions, and name each limit that is at fault."""
-    positions, inputs, outputs = positions_of(config), settings.max_input_tokens, settings.max_new_tokens
-    if config.is_encoder_decoder:
-        limits = {
-            "max_input_tokens": (inputs, positions.encoder),
-            "max_new_tokens": (outputs, positions.decoder),
-        }
-        faults = [f"{name} from {now} to {most}" for name, (now, most) in limits.items() if now > most]
-        if faults:
-            raise ModelError(f"the model has too few positions: lower {' and '.join(faults)}")
-    elif inputs + outputs > positions.decoder:
-        raise ModelError(
-            f"the model has {positions.decoder} positions for the prompt and the output together: lower "
-            f"max_input_tokens (now {inputs}) or max_new_tokens (now {outputs}) until their sum fits"
-        )
-
-
 def _composed(text: str) -> str:
     """Unicode counts ñ, and n with a combining tilde, as one text. Models know the first form better."""
     return unicodedata.normalize("NFC", text)
-
-
-def _table_size(config: Any) -> float:
-    size: float = getattr(config, "max_position_embeddings", None) or math.inf
-    counts_from_two = config.model_type in ("roberta", "xlm-roberta", "camembert")
-    return size - 2 if counts_from_two else size
 
 
 def _pieces(texts: Sequence[_Text]) -> Iterator[list[_Text]]:
