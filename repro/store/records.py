@@ -87,10 +87,14 @@ def read_record(path: Path, kind: type[AnyRecord]) -> AnyRecord | None:
     return record if ending == b"\n" and size == len(line) + record.following_bytes else None
 
 
-def read_outputs(path: Path) -> dict[str, str]:
-    """A whole record's test outputs, by id. An exported record has none."""
+def read_outputs(path: Path, cut_mark: str = "") -> dict[str, str]:
+    """A whole record's test outputs, by id. An exported record has none.
+
+    `cut_mark` follows each output that the limit has cut off.
+    """
     try:
-        return {line["id"]: line["output"] for line in map(json.loads, path.read_bytes().splitlines()[1:])}
+        lines = map(json.loads, path.read_bytes().splitlines()[1:])
+        return {line["id"]: line["output"] + (cut_mark if line.get("cut") else "") for line in lines}
     except (KeyError, TypeError, ValueError) as error:
         raise StudyError(f"{path} is damaged: delete it, and run the study to compute it again") from error
 

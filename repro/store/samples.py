@@ -14,6 +14,7 @@ from repro.store.shared import look_up
 FORMAT = 1
 EXAMPLES = 2
 CHARACTERS = 500
+AT_THE_LIMIT = " [cut at the output limit]"
 
 
 def samples_json(store: Store) -> str:
@@ -64,9 +65,11 @@ def _picks(store: Store, dataset: str, runs: dict[Job, list[RoundRecord]]) -> li
 def _tests(store: Store, dataset: str, runs: dict[Job, list[RoundRecord]]) -> list[dict[str, Any]]:
     """The test set's first examples, with the zero-shot output and that of each strategy's last round."""
     layout = store.layout
-    models = [("", 0, read_outputs(layout.zero_shot(dataset)))] if store.zero_shot(dataset) else []
+    models = (
+        [("", 0, read_outputs(layout.zero_shot(dataset), AT_THE_LIMIT))] if store.zero_shot(dataset) else []
+    )
     for job, (*_, last) in runs.items():
-        models.append((job.strategy, last.labeled, read_outputs(layout.round(job, last.round))))
+        models.append((job.strategy, last.labeled, read_outputs(layout.round(job, last.round), AT_THE_LIMIT)))
     tests = []
     for example in read_examples(layout.data(dataset) / TEST)[:EXAMPLES]:
         outputs = [

@@ -37,11 +37,13 @@ def test_a_learned_label_comes_back_whole_with_no_setting(bench):
 @pytest.mark.parametrize(("given", "limit"), [(None, 228), (6, 6)])
 def test_decoding_follows_the_labels_and_each_cut_output_is_marked(bench, given, limit):
     write_pool(bench, LABEL)
-    bench.write([{"max_new_tokens": given}], **SMALL, epochs=10)  # it then writes "dog" without end
+    bench.write([{"max_new_tokens": given}], **SMALL, epochs=10)  # it then writes on and on
     bench.succeeds("run")
     assert dataset_of(bench.out)["decoding"] == {"max_new_tokens": limit, "clean_up_spaces": False}
     record, *outputs = map(json.loads, next(iter(bench.rounds())).read_bytes().splitlines())
     assert sum(each.get("cut", False) for each in outputs) == record["outputs_at_limit"] > 0
+    quoted = json.loads((bench.out / "samples.json").read_bytes())["datasets"]["words"]["tests"][0]["outputs"]
+    assert quoted[-1]["text"].endswith("[cut at the output limit]")
 
 
 def test_plan_times_outputs_at_the_limit_that_the_run_will_have(bench, monkeypatch):
