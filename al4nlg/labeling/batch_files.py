@@ -16,7 +16,6 @@ from al4nlg.labeling.files import (
     is_replaceable,
     write_cells,
     write_json,
-    write_workbook,
     writing,
 )
 from al4nlg.labeling.keys import (
@@ -46,6 +45,7 @@ from data_prep.tables.cells import EXCEL_CELL_LIMIT, as_text, excel_length
 from data_prep.tables.columns import DISPLACED, present
 from data_prep.tables.reading import read_table
 from data_prep.tables.table import SCORE, name_key
+from data_prep.xlsx_writing import write_workbook
 
 log = logging.getLogger(__name__)
 

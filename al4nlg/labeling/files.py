@@ -12,8 +12,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from al4nlg.labeling.folders import FORMATS as FORMATS
-from al4nlg.labeling.folders import sheets_in as sheets_in
+from al4nlg.labeling.folders import FORMATS
 from data_prep.atomic import replacing, write_text
 from data_prep.csv_writing import write_delimited
 from data_prep.errors import DataError
@@ -28,7 +27,6 @@ from data_prep.tables.table import Table
 from data_prep.tables.text_files import INPUT_SUFFIXES, format_of, uncompressed
 from data_prep.tasks import Task
 from data_prep.xlsx_writing import write_results
-from data_prep.xlsx_writing import write_workbook as write_workbook
 
 # A path, several paths, a DataFrame, or a list of texts or of dicts. A lone string is always a path.
 Rows = str | PathLike[str] | Iterable[Any]

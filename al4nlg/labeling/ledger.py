@@ -16,11 +16,11 @@ from al4nlg.labeling.files import (
     check_writable,
     paths_in,
     records_in,
-    sheets_in,
     table_of,
     texts_of,
     write_json,
 )
+from al4nlg.labeling.folders import sheets_in
 from al4nlg.labeling.keys import (
     DRAFT,
     DRAFT_CHECK,

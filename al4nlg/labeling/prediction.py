@@ -8,7 +8,6 @@ from itertools import chain
 from pathlib import Path
 
 from al4nlg.labeling.files import (
-    FORMATS,
     Rows,
     check_replaceable,
     paths_in,
@@ -16,6 +15,7 @@ from al4nlg.labeling.files import (
     table_of,
     write_rows,
 )
+from al4nlg.labeling.folders import FORMATS
 from al4nlg.labeling.model import NotedOutput, SessionModel
 from data_prep.errors import DataError
 from data_prep.examples import Example
