@@ -55,12 +55,12 @@ def measure_curve(
 
     model.audit("The labeled rows", [*labeled, *test])
     counts, order = label_counts(len(labeled), points), shuffled(labeled, model.study.seed)
-    curve = {}
+    curve, prompts = {}, [*map(model.task.prompt, test)]
     for number, count in enumerate(counts, 1):
         log.info("Point %d of %d: %d labels.", number, len(counts), count)
         subset = {example.id for example in order[:count]}
         model.train([example for example in labeled if example.id in subset])
-        curve[count] = jackknife(name, metric, [each.text for each in model.outputs(test)], test, groups)
+        curve[count] = jackknife(name, metric, [each.text for each in model.generate(prompts)], test, groups)
     return judge(name, len(test), curve, copy)
 
 

@@ -75,11 +75,14 @@ class Sheet:
 
     def rows_with_text(self) -> list[Row]:
         """A label without its text is an error, apart from the few that studies also allow a corpus."""
-        rows = [row for row in self.table.rows if self.layout.has_text(row)]
-        orphans = [row for row in self.table.rows if not self.layout.has_text(row) and self._labels(row)]
+        rows: list[Row] = []
+        blank: list[Row] = []
+        for row in self.table.rows:
+            (rows if self.layout.has_text(row) else blank).append(row)
+        orphans = [row for row in blank if self._labels(row)]
         if len(orphans) > (0 if self.is_ours else MOST_INCOMPLETE * len(self.table.rows)):
             self.layout.example(orphans[0])  # raises the error that names the empty cell
-        if blank := [row for row in self.table.rows if not self.layout.has_text(row)]:
+        if blank:
             log.warning("%s has no text to label; %d such rows are left out", blank[0].place, len(blank))
         return rows
 

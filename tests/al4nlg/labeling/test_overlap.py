@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from al4nlg import Session, StudyError
-from al4nlg.labeling.model import NotedOutput, SessionModel
+from al4nlg.labeling.model import SessionModel
+from repro.models.learner import Output
 from tests.support.table_files import fill, save
 from tests.support.workbench import ROOT, read_csv
 
@@ -34,7 +35,7 @@ def trained(monkeypatch):
     """The examples of each model that `evaluate` trains."""
     lessons = []
     monkeypatch.setattr(SessionModel, "train", lambda _, examples: lessons.append(examples))
-    monkeypatch.setattr(SessionModel, "outputs", lambda _, examples: [NotedOutput("x", "")] * len(examples))
+    monkeypatch.setattr(SessionModel, "generate", lambda _, prompts: [Output("x", False)] * len(prompts))
     return lessons
 
 
