@@ -13,6 +13,7 @@ from repro.models.checkpoints import Checkpoint, fetch_checkpoint
 from repro.models.deferred import DeferredLearner
 from repro.models.engines import load_learner, resolve_engine
 from repro.models.learner import EngineSettings, Learner, ReusableLearner
+from repro.store.provenance import LAST_PAPER_RECIPE
 from repro.study import Study
 from repro.text_audit import audit_text, refuse_unreadable, refuse_unwritable, report_audit
 
@@ -118,7 +119,7 @@ class SessionModel(DeferredLearner):
         from repro.models.tokens import Codec
 
         # A model that an earlier release saved reads text as it did then, until it is trained again.
-        verbatim = self.task.table_version >= 3 or bool(labels)
+        verbatim = self.task.table_version > LAST_PAPER_RECIPE or bool(labels)
         codec = Codec(self.checkpoint, replace(self._settings, verbatim=verbatim))
         codec.follow(labels, keep_limit=self.keep_limit)
         refuse_unreadable("The labeled rows", self._labeled(), self.task, codec)
