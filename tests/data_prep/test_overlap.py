@@ -146,8 +146,7 @@ def test_a_mail_is_found_again_in_a_reply_that_breaks_its_lines_anew():
 
 
 def test_the_control_study_loses_no_row(make):
-    folder = ROOT / "tests/fixtures/control"
-    tables = {side: folder / f"{side}.jsonl" for side in ("pool", "test")}
+    tables = {side: ROOT / f"repro/studies/control_{side}.jsonl" for side in ("pool", "test")}
     record = make("requests", task="summarization", test_size=40, **tables).record
     assert (record.train, record.test, record.dropped) == (600, 40, {})
 
