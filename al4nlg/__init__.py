@@ -36,10 +36,11 @@ def run(
     datasets: Collection[str] = (),
     strategies: Collection[StrategyEntry] = (),
     repetitions: Collection[int] = (),
+    rounds: int | None = None,
 ) -> RunSummary:
     """Do what `al4nlg run` does. If jobs fail, the others finish first, and then a StudyError names them.
 
-    The last three arguments choose a part of the study. A function or a dict among `strategies` joins it.
+    The last four arguments choose a part of the study. A function or a dict among `strategies` joins it.
     """
     study = study if isinstance(study, Study) else load_study(study)
     entries = [strategies] if isinstance(strategies, str | dict) or callable(strategies) else list(strategies)
@@ -48,7 +49,7 @@ def run(
         home_expanded(out),
         home_expanded(raw) if raw else None,
         Hardware(device, workers, threads, ray),
-        Part(_names(datasets), [read_entry(entry)[0] for entry in entries], repetitions),
+        Part(_names(datasets), [read_entry(entry)[0] for entry in entries], repetitions, rounds=rounds),
     )
     summary.raise_for_failures()
     return summary

@@ -30,9 +30,14 @@ class Part:
     strategies: Collection[str] = ()
     repetitions: Collection[int] = ()
     index: int | None = None  # one entry of the whole plan, from 0
+    rounds: int | None = None  # only so many of each job, which a later run can extend
 
     def of(self, study: Study) -> list[Job]:
         jobs = plan(study)
+        if self.rounds is not None and self.rounds not in range(1, len(study.schedule) + 1):
+            raise SettingsError(
+                f"there is no round {self.rounds!r}: this study's rounds are 1 to {len(study.schedule)}"
+            )
         if self.index is not None and not 0 <= self.index < len(jobs):
             raise SettingsError(f"there is no job {self.index}: this study's jobs are 0 to {len(jobs) - 1}")
         _check("dataset", self.datasets, [spec.name for spec in study.datasets])
@@ -51,6 +56,9 @@ class Part:
         if self.index is not None and not chosen:
             raise SettingsError(f"job {self.index} is {jobs[self.index]}, which the other filters leave out")
         return chosen
+
+    def last_round(self, study: Study) -> int:
+        return self.rounds or len(study.schedule)
 
 
 def plan(study: Study) -> list[Job]:

@@ -97,10 +97,10 @@ def rehearse(study: Study, out: Path, raw: Path | None, hardware: Hardware, part
 @options.part
 def status(study: Study, out: Path, part: Part) -> None:
     """Show what is done, running and failed, and the time left."""
-    layout, rounds = Layout(out), len(study.schedule)
+    layout, rounds = Layout(out), part.last_round(study)
     store = Store(layout, study)
-    states = {job: job_state(store, job) for job in part.of(study)}
-    finished, counts = {job: len(store.rounds(job)) for job in states}, Counter(states.values())
+    states = {job: job_state(store, job, rounds) for job in part.of(study)}
+    finished, counts = {job: len(store.rounds(job)[:rounds]) for job in states}, Counter(states.values())
     jobs = ", ".join(f"{counts[state]} {state}" for state in get_args(State))
     click.echo(
         f"{study.name} in {out}: {jobs}; {sum(finished.values()):,} of {len(states) * rounds:,} rounds"
@@ -114,7 +114,7 @@ def status(study: Study, out: Path, part: Part) -> None:
         click.echo(f"Not prepared, so left out of the time: {', '.join(absent)}")
     for path in store.damaged():
         click.echo(f"damaged  {path}: the next run computes it again")
-    workload = recorded_workload(store, [job for job in states if job.dataset not in absent])
+    workload = recorded_workload(store, [job for job in states if job.dataset not in absent], rounds)
     if workload.seconds_spent() and workload.cost_left():
         workers = max(1, counts["running"])
         left = tqdm.format_interval(workload.seconds_left(workers))

@@ -68,11 +68,17 @@ def part(command: Command) -> Command:
         "--repetition", multiple=True, type=int, help="Only this repetition, from 1. Repeat it for more."
     )
     @click.option("--job", type=int, help="Only this entry of `al4nlg plan`, from 0.")
+    @click.option("--rounds", type=COUNT, help="Only so many rounds of each job. A later run adds the rest.")
     @wraps(command)
     def with_part(
-        dataset: list[str], strategy: list[str], repetition: list[int], job: int | None, **others: Any
+        dataset: list[str],
+        strategy: list[str],
+        repetition: list[int],
+        job: int | None,
+        rounds: int | None,
+        **others: Any,
     ) -> None:
-        command(part=Part(dataset, strategy, repetition, job), **others)
+        command(part=Part(dataset, strategy, repetition, job, rounds), **others)
 
     return with_part
 

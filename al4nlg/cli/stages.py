@@ -31,7 +31,7 @@ def reproduce(study: Study, out: Path, raw: Path | None, hardware: Hardware, par
         with Layout(out).lock("tables"):  # no other launcher replaces them halfway
             draw_and_pin(out, ())
             verify_hashes(out)
-    _conclude(summary)
+    _conclude(summary, study, part)
 
 
 @click.command()
@@ -57,7 +57,7 @@ def run(study: Study, out: Path, raw: Path | None, hardware: Hardware, part: Par
     """Run the rounds that are still missing, and write the tables."""
     summary = run_study(study, out, raw, hardware, part)
     click.echo(f"The tables are in {Layout(out).results}")
-    _conclude(summary)
+    _conclude(summary, study, part)
 
 
 @click.command()
@@ -88,7 +88,11 @@ def rescore(
 COMMANDS = (reproduce, data, run, rescore)
 
 
-def _conclude(summary: RunSummary) -> None:
+def _conclude(summary: RunSummary, study: Study, part: Part) -> None:
+    if (last := part.last_round(study)) < len(study.schedule):
+        click.echo(
+            f"This run stopped at round {last} of {len(study.schedule)}. One without --rounds goes on."
+        )
     if summary.done < summary.jobs:
         missing = ", ".join(summary.unavailable)
         lacking = f" These corpora must be requested first: {missing}." if missing else ""

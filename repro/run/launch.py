@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class RunSummary:
     jobs: int  # in the whole study
-    done: int
+    done: int  # as far as the rounds that were asked for
     failures: list[str]  # the downloads and jobs that failed, in words
     unavailable: list[str]  # datasets that are given out on request and were not supplied
     peak: Peak  # the most memory that any worker of this run has held
@@ -43,10 +43,12 @@ def run_study(study: Study, out: Path, raw: Path | None, hardware: Hardware, par
     jobs = part.of(study)
     with hardware.workers_for(study, len(jobs)) as workers:
         preparation = Preparation(study, Layout(out.absolute()), raw, hardware.local_device())
-        return run_jobs(jobs, preparation, workers)
+        return run_jobs(jobs, preparation, workers, part.rounds)
 
 
-def run_jobs(jobs: Sequence[Job], preparation: Preparation, workers: Workers) -> RunSummary:
+def run_jobs(
+    jobs: Sequence[Job], preparation: Preparation, workers: Workers, last_round: int | None = None
+) -> RunSummary:
     study, layout = preparation.study, preparation.layout
     sources = check_code(study)
     layout.check_writable()
@@ -54,7 +56,15 @@ def run_jobs(jobs: Sequence[Job], preparation: Preparation, workers: Workers) ->
     precision = ask(workers, precision_on, workers.device, study)
     ready = preparation.run(datasets_of(study, jobs))
     setup = Setup(
-        study, layout, ready.checkpoint, ready.engine, workers.device, precision, sources, ready.classifiers
+        study,
+        layout,
+        ready.checkpoint,
+        ready.engine,
+        workers.device,
+        precision,
+        sources,
+        ready.classifiers,
+        last_round,
     )
     adopt_exported(setup, ready.notes)
     setup.check_records()
@@ -62,16 +72,16 @@ def run_jobs(jobs: Sequence[Job], preparation: Preparation, workers: Workers) ->
     for dataset, notes in ready.notes.items():
         write_notes(layout, dataset, notes)
     jobs = [job for job in jobs if job.dataset in ready.notes]
-    pending = [job for job in jobs if not setup.store.is_done(job)]
+    pending = [job for job in jobs if not setup.store.is_done(job, last_round)]
     how = f"{study.model}, {setup.engine} engine, {precision} on {setup.device}"
     log.info("%d of %d jobs to do: %s", len(pending), len(jobs), how)
-    with closing(Progress(setup.store, jobs)) as progress:
+    with closing(Progress(setup.store, jobs, last_round)) as progress:
         # The tables follow each job, so that a running or stopped grid can be drawn.
         attempts = Scheduler(workers, setup, progress, after_job=lambda: write_tables(setup)).run(pending)
     write_tables(setup)
     return RunSummary(
         jobs=len(plan(study)),
-        done=sum(map(setup.store.is_done, plan(study))),
+        done=sum(setup.store.is_done(job, last_round) for job in plan(study)),
         failures=ready.failed_downloads + _failures(attempts, layout),
         unavailable=ready.unavailable,
         peak=highest(attempt.peak for attempt in attempts.values() if attempt.peak),

@@ -24,8 +24,8 @@ EARLY_SHARE = 0.05  # until this much of a run is done, startup and the shared w
 class Progress:
     """During a run: a line for each round, and on a terminal a bar below them."""
 
-    def __init__(self, store: Store, jobs: Sequence[Job]) -> None:
-        self.workload = recorded_workload(store, jobs)
+    def __init__(self, store: Store, jobs: Sequence[Job], last_round: int | None = None) -> None:
+        self.workload = recorded_workload(store, jobs, last_round)
         self._store, self._jobs, self._started = store, jobs, monotonic()
         self._cost_at_start, self._spent_at_start = self.workload.cost_left(), self.workload.seconds_spent()
         layout = "|{bar}| {desc}, {elapsed} elapsed"
@@ -38,7 +38,7 @@ class Progress:
             if self._store.layout.round(job, seen + 1).exists():
                 for record in self._store.rounds(job)[seen:]:
                     self.workload.finish(job, record)
-                    share = 1 - self.workload.cost_left() / self._cost_at_start
+                    share = 1 - self.workload.cost_left() / (self._cost_at_start or 1)
                     outlook = f"{share:4.0%}" + (self._time_left() if share >= EARLY_SHARE else "")
                     self._bar.n = share
                     self._bar.set_description_str(outlook)
@@ -53,8 +53,8 @@ class Progress:
         return f", about {tqdm.format_interval(self.workload.seconds_left(workers))} left"
 
 
-def job_state(store: Store, job: Job) -> State:
-    if store.is_done(job):
+def job_state(store: Store, job: Job, last_round: int | None = None) -> State:
+    if store.is_done(job, last_round):
         return "done"
     if _is_locked(store, job):
         return "running"

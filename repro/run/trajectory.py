@@ -114,7 +114,8 @@ class _Trajectory:
         write_record(setup.layout.first_batch(self.job), record)
 
     def rounds(self, on_round: Callable[[RoundRecord], None]) -> None:
-        setup, job, schedule = self.setup, self.job, self.setup.study.schedule
+        setup, job = self.setup, self.job
+        schedule = setup.study.schedule[: setup.last_round]
         while len(done := setup.store.rounds(job)) < len(schedule):
             picks, memory = [record.picks for record in done], done[-1].memory if done else None
             for finished in self.experiment.rounds(self.strategy, schedule, picks, memory):

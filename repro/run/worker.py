@@ -89,7 +89,9 @@ class Worker:
             try:
                 layout.failure(job).unlink(missing_ok=True)
                 setup.check_job(job)  # another launcher may have worked on it with another study file
-                return Attempt(Outcome.DONE) if setup.store.is_done(job) else self._run(setup, job)
+                if setup.store.is_done(job, setup.last_round):
+                    return Attempt(Outcome.DONE)
+                return self._run(setup, job)
             except Exception as error:
                 if is_fatal(error):
                     raise

@@ -1,6 +1,6 @@
 """What a study takes: the time of its rounds, and the disk space of its data and records."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -59,9 +59,9 @@ class DatasetCosts:
             costs.append(selection + rates.train * study.epochs * labeled + self._test())
         return costs
 
-    def shared(self) -> float:
+    def shared(self, repetitions: int) -> float:
         """The zero-shot test, and the outputs and embeddings of each pool for the first batch's analysis."""
-        pools = self.study.repetitions * self.pool if self.study.analysis_batch else 0
+        pools = repetitions * self.pool if self.study.analysis_batch else 0
         return self._test() + sum(getattr(self.rates, signal) for signal in _ANALYSIS_READS) * pools
 
     def _test(self) -> float:
@@ -69,15 +69,19 @@ class DatasetCosts:
 
 
 class Workload:
-    """Some jobs, and how long the rest of them will take.
+    """Some jobs, and how long the rest of them will take, as far as `last_round`.
 
     Measured costs are seconds as they stand. Nominal ones only compare rounds with each other, and become
     seconds at the pace of the finished rounds.
     """
 
-    def __init__(self, jobs: Sequence[Job], costs: Mapping[str, DatasetCosts]) -> None:
+    def __init__(
+        self, jobs: Sequence[Job], costs: Mapping[str, DatasetCosts], last_round: int | None = None
+    ) -> None:
         self._costs = {job: costs[job.dataset].rounds(job.strategy) for job in jobs}
-        self._shared = {job.dataset: costs[job.dataset].shared() for job in jobs}  # until it has a round
+        self._last_round = last_round
+        pools = Counter(dataset for dataset, _ in {(job.dataset, job.repetition) for job in jobs})
+        self._shared = {name: costs[name].shared(n) for name, n in pools.items()}  # until it has a round
         self._paces: dict[tuple[str, ...], _Pace] = defaultdict(_Pace)
         self.rounds_done = dict.fromkeys(jobs, 0)
 
@@ -106,7 +110,7 @@ class Workload:
         return max([(sum(jobs) + shared) / workers, *jobs])
 
     def _cost_left(self, job: Job) -> float:
-        return sum(self._costs[job][self.rounds_done[job] :])
+        return sum(self._costs[job][self.rounds_done[job] : self._last_round])
 
     def _pace(self, kinds: Sequence[tuple[str, ...]]) -> float:
         paces = (self._paces[kind] for kind in kinds)
@@ -126,10 +130,11 @@ def _kinds(job: Job) -> list[tuple[str, ...]]:
     return [(job.dataset, job.strategy), (job.dataset,), ()]
 
 
-def recorded_workload(store: Store, jobs: Sequence[Job]) -> Workload:
+def recorded_workload(store: Store, jobs: Sequence[Job], last_round: int | None = None) -> Workload:
     """The jobs as far as the folder has them. Its times mean nothing until a round is finished."""
     datasets = {job.dataset for job in jobs}
-    workload = Workload(jobs, {name: nominal_costs(store.study, store.layout, name) for name in datasets})
+    costs = {name: nominal_costs(store.study, store.layout, name) for name in datasets}
+    workload = Workload(jobs, costs, last_round)
     for job in jobs:
         for record in store.rounds(job):
             workload.finish(job, record)

@@ -154,10 +154,11 @@ class Store:
             read_record(self.layout.first_batch(job), FirstBatchRecord) if self.study.analysis_batch else None
         )
 
-    def is_done(self, job: Job) -> bool:
+    def is_done(self, job: Job, last_round: int | None = None) -> bool:
+        """As far as `last_round`, which by default is the schedule's."""
         return (
             self.zero_shot(job.dataset) is not None
-            and len(self.rounds(job)) == len(self.study.schedule)
+            and len(self.rounds(job)) >= (last_round or len(self.study.schedule))
             and (not self.study.analysis_batch or self.first_batch(job) is not None)
         )
 

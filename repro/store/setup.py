@@ -61,6 +61,7 @@ class Setup:
     precision: Precision
     strategy_sources: dict[str, str] = field(default_factory=dict)  # a hash of each user's strategy
     classifiers: dict[str, Path] = field(default_factory=dict)  # for each dataset that G-Score judges
+    last_round: int | None = None  # where this run stops, if before the schedule does
     metric_sources: dict[str, str | None] = field(init=False, default_factory=dict)  # by dataset
     _metric_parts: dict[str, Parts | None] = field(init=False, default_factory=dict)
     _strategy_parts: dict[str, Parts] = field(init=False, default_factory=dict)

@@ -35,7 +35,7 @@ def test_a_jobs_time_is_the_sum_of_its_steps(costs):
     assert costs.rounds("coreset") == [40 + 50, 100 + 50]
     analyzed = replace(costs, study=costs.study.model_copy(update={"analysis_batch": 10}))
     assert analyzed.rounds("oracle") == [40, 100 + 180]
-    assert analyzed.shared() == 10 + 5 * 100 * 2.5
+    assert analyzed.shared(5) == 10 + 5 * 100 * 2.5
 
 
 def test_workers_divide_the_time_down_to_that_of_the_longest_job(costs):
