@@ -20,7 +20,8 @@ from data_prep.corpora.corpus import (
 from data_prep.corpora.rows import content_id
 from data_prep.errors import DataError, DownloadFailedError
 from data_prep.examples import Example
-from data_prep.fetch.cache import cache_folder, download, served_revision, source_sha256
+from data_prep.fetch.cache import cache_folder, source_sha256
+from data_prep.fetch.download import download, served_revision
 from data_prep.files import Member
 from data_prep.prepared import SourceRecord
 from data_prep.spec import DatasetSpec

@@ -15,7 +15,6 @@ from collections import defaultdict
 from dataclasses import replace
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import pytest
@@ -250,7 +249,7 @@ def upstream(tmp_path_factory, monkeypatch):
     monkeypatch.setattr(hashing, "published_hashes", lambda: published)
     for name in ("debatesum", "tldr"):
         monkeypatch.setitem(CORPORA, name, replace(CORPORA[name], rows=len(TRAIN) + len(TEST)))
-    monkeypatch.setattr("pooch.core.time", SimpleNamespace(sleep=lambda _: None))  # no wait between tries
+    monkeypatch.setattr("data_prep.fetch.download.sleep", lambda _: None)  # no wait between tries
     with Upstream(write_releases(folder / "raw", "gyafc/")) as server:
         monkeypatch.setenv("AL4NLG_MIRROR", server.address)
         monkeypatch.setenv("AL4NLG_CACHE", str(folder / "cache"))

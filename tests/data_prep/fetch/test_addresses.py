@@ -56,7 +56,7 @@ def test_the_advice_after_a_failed_download_works(namesake, make, serve, upstrea
         make("mine", **keys)
     write(place, table(range(20)))
     assert make("mine", **keys).record.rows_read == 20 + namesake
-    assert upstream.requests.count("/a.csv.gz") == 4
+    assert upstream.requests.count("/a.csv.gz") == 1
 
 
 def test_a_damaged_table_in_the_cache_is_downloaded_again(make, serve, upstream):
@@ -78,10 +78,10 @@ def test_a_prepared_table_notices_another_hash(make, serve):
 @pytest.mark.parametrize("name", ["debatesum", "tldr"])
 def test_there_is_no_second_address(name, make, upstream):
     first = f"{name}/{CORPORA[name].releases[0].name}"
-    upstream.faults[first] = [404] * 4
+    upstream.faults[first] = [404]
     with pytest.raises(DownloadFailedError, match=r"resolve/main/.* 404"):
         make(name)
-    assert upstream.requests == [first] * 4
+    assert upstream.requests == [first]
 
 
 def test_the_revision_and_the_hash_of_what_was_served_are_recorded(make, upstream):

@@ -57,11 +57,12 @@ def test_a_cut_connection_and_a_busy_server_are_tried_again(name, file, make, up
     ("file", "faults", "content", "cause", "tries"),
     [
         (PARABANK, ["cut"] * 4, None, "the connection was cut", 4),
-        (MLQA, [404] * 4, None, "answered 404", 4),
-        (MLQA, [], zipped({"a": "b"}), "does not match the known hash", 4),
+        (MLQA, [503] * 4, None, "answered 503", 4),
+        (MLQA, [404], None, "answered 404", 1),
+        (MLQA, [], zipped({"a": "b"}), "has the sha256 .* expected", 1),
         (PARABANK, [], b"<html>We have moved</html>", "not a whole .zip file", 1),
     ],
-    ids=["cut", "404", "wrong hash", "error page"],
+    ids=["cut", "503", "404", "wrong hash", "error page"],
 )
 def test_a_failed_download_leaves_nothing_and_says_what_to_do(
     file, faults, content, cause, tries, make, upstream
@@ -146,7 +147,7 @@ def test_unpacked_members_give_the_archives_examples(place, make, upstream, tmp_
 
 def test_part_of_a_release_is_not_taken_for_the_whole(make, upstream, write, tmp_path):
     write("raw/mlqa/MLQA_V1/dev/dev-context-en-question-en.json", squad(range(3)))
-    upstream.faults[MLQA] = [404] * 4
+    upstream.faults[MLQA] = [404]
     with pytest.raises(DataError, match=r"lacks test-context-en-question-en.json.*files = \[\.\.\.\]"):
         make("mlqa", raw=tmp_path / "raw")
     assert make("mlqa", raw=tmp_path / "raw").record.rows_read == 40
