@@ -39,7 +39,8 @@ def setup(tmp_path):
         layout=Layout(tmp_path),
         checkpoint=SimpleNamespace(folder=tmp_path),
         check_job=lambda _: None,
-        store=SimpleNamespace(is_done=lambda _: False),
+        last_round=None,
+        store=SimpleNamespace(is_done=lambda *_: False),
     )
 
 
