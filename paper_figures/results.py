@@ -1,17 +1,19 @@
 """A results folder: the scores that exist, and the plan that they are part of."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
+from statistics import median_low
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from paper_figures.names import RANDOM, TASK_TITLES, UNKNOWN_TASK, counted, task_title
+from paper_figures.names import RANDOM, TASK_TITLES, UNKNOWN_TASK, counted, listed, task_title
 from repro.errors import ResultsError
 from repro.models.checkpoints import LOCAL
 from repro.settings import StudySettings
@@ -30,16 +32,21 @@ class Dataset:
     title: str
     task: str
     metric: str
-    labeled: Mapping[int, int]  # the number of labels in each planned round
+    labeled: Mapping[int, int]  # the number of labels in each round that is judged
+    later: Mapping[int, int] = field(default_factory=dict)  # and in those that most jobs have not reached
 
     @property
     def trained(self) -> list[int]:
-        """The rounds that train a model."""
+        """The judged rounds that train a model."""
         return sorted(self.labeled.keys() - {0})
 
     @property
     def rounds(self) -> int:
         return len(self.trained)
+
+    @property
+    def planned_rounds(self) -> int:
+        return self.rounds + len(self.later)
 
     @property
     def task_title(self) -> str:
@@ -104,9 +111,23 @@ class Results:
     @property
     def shortfall(self) -> str:
         """Empty once every planned round has a score."""
-        planned = sum(dataset.rounds for dataset in self.datasets) * len(self.strategies) * self.repetitions
+        planned = sum(each.planned_rounds for each in self.datasets) * len(self.strategies) * self.repetitions
         done = int((self.scores["round"] > 0).sum())
-        return f"Incomplete: {done:,} of {counted(planned, 'round')} run." if done < planned else ""
+        if done >= planned:
+            return ""
+        return f"Incomplete: {done:,} of {counted(planned, 'round')} run. {self.judged_on}".rstrip()
+
+    @property
+    def judged_on(self) -> str:
+        """Empty unless some dataset is judged on its first rounds alone."""
+        scored, groups = set(self.scores["dataset"]), defaultdict(list)
+        for dataset in (each for each in self.by_task if each.name in scored and each.later):
+            groups[f"the first {dataset.rounds} of {dataset.planned_rounds} rounds"].append(dataset.title)
+        parts = [
+            rounds if len(titles) == len(scored) else f"{rounds} of {listed(titles)}"
+            for rounds, titles in groups.items()
+        ]
+        return f"Judged on {'; '.join(parts)}." if parts else ""
 
     def caption(self, subject: str) -> str:
         return " ".join(f"{subject} {self.stamp} {self.shortfall}".split())
@@ -188,8 +209,22 @@ def _datasets(study: RecordedStudy | None, scores: pd.DataFrame) -> tuple[Datase
         name, metric = str(key), rows["metric"].iloc[0]
         known = datasets.get(name) or Dataset(name, name, PAPER_TASKS.get(name, UNKNOWN_TASK), metric, {})
         labeled = {**known.labeled, **dict(zip(rows["round"], rows["labeled"], strict=True))}
-        datasets[name] = Dataset(name, known.title, known.task, metric, dict(sorted(labeled.items())))
+        whole = Dataset(name, known.title, known.task, metric, dict(sorted(labeled.items())))
+        datasets[name] = _as_far_as_most_jobs(whole, rows)
     return tuple(datasets.values())
+
+
+def _as_far_as_most_jobs(dataset: Dataset, scores: pd.DataFrame) -> Dataset:
+    """Judge the rounds that more than half of the begun jobs have reached. No score has a say in this."""
+    reached = scores[scores["round"] > 0].groupby(["strategy", "repetition"])["round"].max()
+    if reached.empty:
+        return dataset
+    last, labeled = median_low(reached), dataset.labeled.items()
+    return replace(
+        dataset,
+        labeled={number: labels for number, labels in labeled if number <= last},
+        later={number: labels for number, labels in labeled if number > last},
+    )
 
 
 def _with_bare_names(study: RecordedStudy) -> RecordedStudy:

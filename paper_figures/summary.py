@@ -30,7 +30,8 @@ def score_summary(out: Path) -> str:
             ]
         )
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = [results.stamp, "Mean scores after the final round:", *(_line(row, widths) for row in rows)]
+    when = "the last round that is judged" if results.judged_on else "the final round"
+    lines = [results.stamp, f"Mean scores after {when}:", *(_line(row, widths) for row in rows)]
     if results.shortfall:
         lines.append(f"{results.shortfall} (* some repetitions are missing, - all are)")
     return "\n".join(lines)

@@ -56,7 +56,7 @@ def _by_task(
 ) -> tuple[PrintedTable, pd.DataFrame]:
     """Datasets that share a task and a value of `field` share a row in print."""
     done = results.scores.loc[results.scores["round"] > 0, "dataset"].value_counts()
-    rounds = {dataset.name: dataset.rounds for dataset in results.datasets}
+    rounds = {dataset.name: dataset.planned_rounds for dataset in results.datasets}
     groups: dict[tuple[str, str], list[str]] = {}
     numbers = []
     for entry in _entries(results):

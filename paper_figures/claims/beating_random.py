@@ -19,6 +19,7 @@ from paper_figures.stats.comparisons import paper_test
 from paper_figures.stats.outcomes import BETTER, NO_USEFUL_GAIN, UNDECIDED, WORSE, Cell, judge_cells
 
 PAPER_FOUR = ("coreset", "idds", "mte", "mc_dropout")
+REWRITING, SUMMARIES_OR_QUESTIONS = ("paraphrase", "formality"), ("summarization", "question_generation")
 HELPS: dict[str, Truth] = {BETTER: True, WORSE: False, NO_USEFUL_GAIN: False, UNDECIDED: None}
 
 
@@ -27,7 +28,7 @@ def none_wins_everywhere(results: Results) -> Finding:
 
 
 def none_helps_rewriting(results: Results) -> Finding:
-    return _some_strategy_helps(results, ("paraphrase", "formality"), claimed=False)
+    return _some_strategy_helps(results, REWRITING, claimed=False)
 
 
 def two_help_once_at_most(results: Results) -> Finding:
@@ -35,7 +36,7 @@ def two_help_once_at_most(results: Results) -> Finding:
 
 
 def some_win_on_summaries_or_questions(results: Results) -> Finding:
-    return _some_strategy_helps(results, ("summarization", "question_generation"), claimed=True)
+    return _some_strategy_helps(results, SUMMARIES_OR_QUESTIONS, claimed=True)
 
 
 def _each_helps_at_most(results: Results, strategies: Sequence[str], times: int) -> Finding:

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from paper_figures.claims.needs import EARLY_SHARE
 from paper_figures.claims.verdicts import (
     ONE_DATASET,
     Evidence,
@@ -33,20 +34,22 @@ SLIGHT = "slight at most"
 HOLDS: dict[str, Truth] = {ABOVE: True, BELOW: False, SLIGHT: False}
 NO_BATCHES = "There is no first-batch analysis."
 SPREAD = {"diversity": "diversity", "outlier_score": "outlier score"}
-EARLY_SHARE = 4  # "the first few rounds" are the first quarter: 4 of the paper's 18
 SLIGHT_SHORTFALL = 0.2  # of the pool's standard deviation, which is Cohen's small effect
 
 
 def gain_comes_early(results: Results) -> Finding:
-    if min(dataset.rounds for dataset in results.datasets) < EARLY_SHARE:
+    if min(dataset.planned_rounds for dataset in results.datasets) < EARLY_SHARE:
         return not_tested(f"It needs {EARLY_SHARE} rounds or more.")
+    final = "Random's final gain over zero-shot"
 
     def quantities(dataset: Dataset) -> Quantities:
+        if dataset.later:  # the first rounds cannot say how much is still to come
+            return {final: np.array([])}
         early, last = dataset.trained[dataset.rounds // EARLY_SHARE - 1], dataset.trained[-1]
         scores = results.by_repetition(dataset, RANDOM, [0, early, last])
         first, whole = (scores[:, 1:] - scores[:, :1]).T
         return {
-            "Random's final gain over zero-shot": whole,
+            final: whole,
             f"Its gain at {dataset.labeled[early]:,} labels − half of that": first - whole / 2,
         }
 

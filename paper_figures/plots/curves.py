@@ -138,7 +138,7 @@ def draw_curves(
     middle = (bottom + top) / 2
     reach = max(1.1 * (top - bottom), LEAST_SPAN * abs(middle)) / 2 or 0.05
     axes.set_ylim(middle - reach, middle + reach)
-    most = max(1, scale[cost].max())
+    most = max(1, scale.loc[scale["repetitions"] > 0, cost].max())
     axes.set_xlim(-0.03 * most, 1.03 * most)
     axes.xaxis.set_major_locator(MaxNLocator(6 if most <= 1000 else 3, integer=True, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))

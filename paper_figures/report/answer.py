@@ -46,9 +46,10 @@ def answer(results: Results, outcomes: pd.DataFrame) -> Answer:
     rows = outcomes.to_dict("records")
     total, found = len(rows), outcomes["outcome"].tolist()
     better, undecided = found.count(BETTER), found.count(UNDECIDED)
-    provisional = not results.settings.anytime_valid and any(
+    lacks_repetitions = not results.settings.anytime_valid and any(
         row["outcome"] != UNDECIDED and row["repetitions"] < results.repetitions for row in rows
     )
+    provisional = lacks_repetitions or results.judged_on
     if better:
         headline = f"{'So far yes' if provisional else 'Yes'}, in {better} of {counted(total, 'comparison')}."
     elif undecided == total:
@@ -60,7 +61,9 @@ def answer(results: Results, outcomes: pd.DataFrame) -> Answer:
     else:
         headline = "Not so far." if provisional else "No."
     details = list(_details(results, rows))
-    if provisional:
+    if results.judged_on:
+        details.append(f"{results.judged_on} This says nothing about the later rounds.")
+    if lacks_repetitions:
         details.append(f"This is provisional until all {results.repetitions} planned repetitions have run.")
     return Answer(headline, details)
 

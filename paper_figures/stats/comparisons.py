@@ -84,7 +84,8 @@ def repetition_intervals(results: Results) -> pd.DataFrame:
     The rounds of one run share their labels, so only repetitions are independent.
     """
     rows = []
-    for dataset, strategy, pairs in _cells(results):
+    for dataset, strategy, all_pairs in _cells(results):
+        pairs = all_pairs[all_pairs["round"].isin(dataset.trained)]
         cell = {"dataset": dataset.name, "strategy": strategy}
         if pairs.empty:
             rows.append({**cell, "pairs": 0, "repetitions": 0, "status": NOT_RUN})

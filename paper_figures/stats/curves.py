@@ -31,15 +31,16 @@ def learning_curves(
     rows = []
     for dataset in datasets:
         scores = results.scores[results.scores["dataset"] == dataset.name]
-        rounds = [index for index, labeled in dataset.labeled.items() if labeled <= max_labels]
+        labels = {**dataset.labeled, **dataset.later}
+        rounds = [index for index, labeled in labels.items() if labeled <= max_labels]
         if not any(rounds):  # the first batch is past the limit already, and one point is no curve
-            rounds = list(dataset.labeled)
+            rounds = list(labels)
         for strategy in strategies:
             own = scores[scores["strategy"] == strategy]
             runs = own.pivot(index="repetition", columns="round", values="score").reindex(columns=rounds)
             low, high = bootstrap_band(runs.to_numpy(dtype=float))
             for index, done, *estimate in zip(rounds, runs.count(), runs.mean(), low, high, strict=True):
-                point = (dataset.name, strategy, dataset.metric, index, dataset.labeled[index])
+                point = (dataset.name, strategy, dataset.metric, index, labels[index])
                 rows.append((*point, done, *estimate, progress(done, results.repetitions)))
     return pd.DataFrame(rows, columns=COLUMNS)
 

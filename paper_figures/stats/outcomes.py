@@ -26,7 +26,7 @@ TOO_FEW, NOTHING_GAINED, NO_MARGIN, TOO_WIDE = (
 )
 COLUMNS = (
     *("dataset", "strategy", "repetitions", "mean", "low", "high", "outcome", "repetitions_needed"),
-    *("reason", "margin", "upper_bound", "confidence"),
+    *("reason", "margin", "upper_bound", "confidence", "rounds"),
 )
 
 
@@ -133,6 +133,7 @@ def tabulate(cells: Sequence[Cell]) -> pd.DataFrame:
         (
             *(cell.dataset.name, cell.strategy, len(cell.values), cell.mean, *cell.interval, cell.outcome),
             *(cell.repetitions_needed, cell.reason, cell.margin, cell.upper_bound, 1 - cell.alpha),
+            cell.dataset.rounds,
         )
         for cell in cells
     ]
