@@ -2,7 +2,7 @@
 
 import click
 
-from al4nlg.cli import checks, drawing, labeling, reviewing, stages
+from al4nlg.cli import checks, drawing, labeling, planning, reviewing, stages
 from al4nlg.cli.terminal import FriendlyGroup, configure_output
 from repro.bench.command import bench
 
@@ -20,7 +20,7 @@ def main(debug: bool) -> None:
     configure_output(debug=debug)
 
 
-for module in (stages, drawing, reviewing, checks, labeling):
+for module in (stages, drawing, reviewing, checks, planning, labeling):
     for command in module.COMMANDS:
         main.add_command(command)
 main.add_command(bench)

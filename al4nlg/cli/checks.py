@@ -1,4 +1,4 @@
-"""Before and during a run: `doctor`, `plan`, `rehearse` and `status`."""
+"""Before and during a run: `doctor`, `rehearse` and `status`."""
 
 from collections import Counter
 from functools import partial
@@ -10,18 +10,18 @@ from tqdm import tqdm
 
 from al4nlg.cli import options
 from al4nlg.cli.drawing import draw_and_pin
+from al4nlg.cli.planning import say_hours
 from al4nlg.cli.reviewing import verify_hashes
-from repro import jobs as grid
-from repro.errors import SettingsError, StudyError
-from repro.jobs import Job, Part, datasets_of
+from repro.errors import StudyError
+from repro.jobs import Part
 from repro.run import rehearsal
 from repro.run.doctor import examine
 from repro.run.hardware import Hardware
-from repro.run.measurement import Estimate, estimate
+from repro.run.measurement import estimate
 from repro.run.memory import highest, peak_memory
 from repro.run.preparation import Preparation
 from repro.run.progress import State, job_state
-from repro.run.workload import download_bytes, output_bytes, recorded_workload
+from repro.run.workload import Workload, recorded_workload
 from repro.store.layout import Layout
 from repro.store.records import Store
 from repro.store.setup import check_code
@@ -38,28 +38,6 @@ def doctor(study: Study, out: Path, raw: Path | None, hardware: Hardware, part: 
         failed |= check.verdict == "FAIL"
     if failed:
         raise StudyError("the study cannot run here as it is: see FAIL above")
-
-
-@click.command()
-@options.launch
-def plan(study: Study, out: Path, raw: Path | None, hardware: Hardware, part: Part) -> None:
-    """List the jobs, and estimate hours and disk from a short measurement on this machine."""
-    layout, jobs, device = Layout(out), part.of(study), hardware.local_device()
-    try:
-        hardware.check_fit(study, device)
-    except SettingsError as error:
-        _list_jobs(study, dict.fromkeys(jobs, ""))
-        click.echo(f"Nothing was measured: {error}")
-        return
-    layout.check_writable()
-    measured = estimate(study, jobs, hardware, lambda _: Preparation(study, layout, raw, device))
-    _list_jobs(study, {job: tqdm.format_interval(measured.workload.job_seconds_left(job)) for job in jobs})
-    _say_hours(measured)
-    size = tqdm.format_sizeof(output_bytes(study, layout, jobs, measured.model_width), "B")
-    downloads = tqdm.format_sizeof(download_bytes(datasets_of(study, jobs), layout, raw), "B")
-    click.echo(f"Estimated disk: {size} in {out}, and {downloads} of corpora to download")
-    if rough := ", ".join(measured.on_stand_ins):
-        click.echo(f"Measured on stand-in text, so rough until `make data` has run: {rough}")
 
 
 @click.command()
@@ -89,7 +67,7 @@ def rehearse(study: Study, out: Path, raw: Path | None, hardware: Hardware, part
     if rough := ", ".join(measured.on_stand_ins):
         click.echo(f"Timed on stand-in text, because the paraphrase filter was stopped early: {rough}")
     click.echo(f"Peak memory of one process: {highest([summary.peak, peak_memory(preparation.device)])}")
-    _say_hours(measured)
+    say_hours(Workload(jobs, measured.costs, part.rounds), measured)
 
 
 @click.command()
@@ -121,19 +99,4 @@ def status(study: Study, out: Path, part: Part) -> None:
         click.echo(f"Time left: about {left} with {workers} running at once")
 
 
-COMMANDS = (doctor, plan, rehearse, status)
-
-
-def _say_hours(measured: Estimate) -> None:
-    alone, together = (tqdm.format_interval(measured.workload.seconds_left(n)) for n in (1, measured.workers))
-    click.echo(f"Estimated time: {alone} on one worker ({measured.hardware}), without preparing the data")
-    if measured.workers > 1:
-        click.echo(f"With {measured.workers} workers: {together}")
-
-
-def _list_jobs(study: Study, times: dict[Job, str]) -> None:
-    width = max(len(str(job)) for job in times)
-    for index, job in enumerate(grid.plan(study)):
-        if job in times:
-            click.echo(f"{index:>4}  {job!s:<{width}}  {times[job]:>9}".rstrip())
-    click.echo(f"{len(times)} jobs, {len(times) * len(study.schedule):,} rounds")
+COMMANDS = (doctor, rehearse, status)

@@ -22,7 +22,7 @@ from repro.run.examination import Examination
 from repro.run.hardware import Hardware, precision_on
 from repro.run.memory import Peak, available_memory, peak_memory
 from repro.run.preparation import Preparation, fetch_model
-from repro.run.workload import DatasetCosts, Rates, Workload
+from repro.run.workload import DatasetCosts, Rates
 from repro.store.shared import SharedWork
 from repro.strategies import reads_of
 from repro.study import Study
@@ -46,7 +46,7 @@ class Trial:
 
 @dataclass(frozen=True)
 class Estimate:
-    workload: Workload  # in seconds
+    costs: dict[str, DatasetCosts]  # by dataset, in seconds
     hardware: str
     workers: int  # that would share the jobs
     model_width: int | None
@@ -108,7 +108,7 @@ def estimate(
             rates = Rates(*(kept[step.name] for step in fields(Rates)))  # a stored one may have more keys
             costs[spec.name] = DatasetCosts(study, len(pool), test_size, rates)
     width = checkpoint.config.get("d_model") or checkpoint.config.get("hidden_size")
-    return Estimate(Workload(jobs, costs), machine["hardware"], workers, width, on_stand_ins)
+    return Estimate(costs, machine["hardware"], workers, width, on_stand_ins)
 
 
 def _is_at_hand(preparation: Preparation, spec: DatasetSpec) -> bool:

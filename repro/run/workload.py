@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from data_prep.fetch.sources import needs_download
@@ -44,6 +45,10 @@ class DatasetCosts:
     test: int
     rates: Rates
 
+    @cached_property
+    def by_strategy(self) -> dict[str, list[float]]:
+        return {label: self.rounds(label) for label in self.study.strategies}
+
     def rounds(self, strategy: str) -> list[float]:
         """[rounds]. A strategy's first selection may reuse the shared work."""
         study, rates, variant = self.study, self.rates, self.study.variant(strategy)
@@ -76,14 +81,21 @@ class Workload:
     """
 
     def __init__(
-        self, jobs: Sequence[Job], costs: Mapping[str, DatasetCosts], last_round: int | None = None
+        self,
+        jobs: Sequence[Job],
+        costs: Mapping[str, DatasetCosts],
+        last_round: int | None = None,
+        done: Mapping[Job, int] | None = None,
     ) -> None:
-        self._costs = {job: costs[job.dataset].rounds(job.strategy) for job in jobs}
+        """The rounds that are `done` say nothing about the pace, since another machine may have run them."""
+        self._costs = {job: costs[job.dataset].by_strategy[job.strategy] for job in jobs}
         self._last_round = last_round
-        pools = Counter(dataset for dataset, _ in {(job.dataset, job.repetition) for job in jobs})
-        self._shared = {name: costs[name].shared(n) for name, n in pools.items()}  # until it has a round
+        self.rounds_done = {job: done[job] if done else 0 for job in jobs}
+        pools = {(job.dataset, job.repetition) for job in jobs}
+        pools -= {(job.dataset, job.repetition) for job in jobs if self.rounds_done[job]}
+        untouched = Counter(dataset for dataset, _ in pools)
+        self._shared = {name: costs[name].shared(n) for name, n in untouched.items()}  # until it has a round
         self._paces: dict[tuple[str, ...], _Pace] = defaultdict(_Pace)
-        self.rounds_done = dict.fromkeys(jobs, 0)
 
     def finish(self, job: Job, record: RoundRecord) -> None:
         """Count the job's next round as done."""
@@ -157,7 +169,13 @@ def nominal_costs(study: Study, layout: Layout, dataset: str) -> DatasetCosts:
     return DatasetCosts(study, pool, test, rates)
 
 
-def output_bytes(study: Study, layout: Layout, jobs: Sequence[Job], model_width: int | None = None) -> float:
+def output_bytes(
+    study: Study,
+    layout: Layout,
+    jobs: Sequence[Job],
+    model_width: int | None = None,
+    last_round: int | None = None,
+) -> float:
     """The size of the output folder once `jobs` are done. An unknown model is taken for FLAN-T5 Large."""
     total = FIGURE_BYTES
     for dataset in {job.dataset for job in jobs}:
@@ -166,7 +184,7 @@ def output_bytes(study: Study, layout: Layout, jobs: Sequence[Job], model_width:
         text = OUTPUT_BYTES_PER_TOKEN * study.dataset(dataset).resolved_task.max_new_tokens
         corpus = study.dataset(dataset).corpus
         total += folder_bytes(layout.data(dataset)) or (MB * corpus.prepared_mb if corpus else 0)
-        total += (len(own) * len(study.schedule) + 1) * (RECORD_BYTES + sizes.test * (text + 30))
+        total += (len(own) * len(study.schedule[:last_round]) + 1) * (RECORD_BYTES + sizes.test * (text + 30))
         shared_per_example = 4 * (model_width or 1024) + text * (
             1 + study.mc_passes * ("mc_dropout" in study.strategies)
         )
