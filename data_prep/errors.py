@@ -6,4 +6,4 @@ class DataError(Exception):
 
 
 class DownloadFailedError(DataError):
-    """An upstream file could not be fetched. The other datasets can still run."""
+    """An upstream file could not be fetched, or is wrong. The other datasets can still run."""

@@ -9,10 +9,17 @@ from typing import Any
 from data_prep.atomic import write_text
 from data_prep.corpora.corpus import Corpus
 from data_prep.corpora.rows import CorpusRow, SentenceCluster, Tally
-from data_prep.errors import DataError
+from data_prep.errors import DataError, DownloadFailedError
 from data_prep.examples import Example, examples_sha256, write_examples
 from data_prep.fetch.cache import cache_folder
-from data_prep.fetch.sources import CorpusFiles, download_missing, find_corpus, table_file, table_records
+from data_prep.fetch.sources import (
+    CorpusFiles,
+    download_missing,
+    find_corpus,
+    table_file,
+    table_records,
+    wrong_release,
+)
 from data_prep.hashing import short_hash, text_sha256
 from data_prep.paraphrases import (
     ClusterScorer,
@@ -29,6 +36,8 @@ from data_prep.tables.locations import HubTable, TableSource, UrlTable, tables_i
 from data_prep.tables.rows import read_table_examples
 
 log = logging.getLogger(__name__)
+
+_LEAST_SHARE = 0.99  # of a release's rows. A download with fewer is cut off, not just corrected upstream.
 
 
 @dataclass(frozen=True)
@@ -57,7 +66,7 @@ def make_dataset(
 ) -> MadeDataset:
     """The dataset as that `version` of the rules makes it. Downloads the files that are missing."""
     download_missing(spec, raw)
-    corpus, tally, kept_ids = spec.corpus, Tally(), ""
+    corpus, tally, kept_ids, upstream = spec.corpus, Tally(), "", False
     if corpus is None:
         read = _read_tables(spec, raw, version, tally)
     else:
@@ -68,18 +77,21 @@ def make_dataset(
             kept_ids = format_kept_ids(row.example.id for row in read.rows)
         else:
             read = _read_corpus(corpus, files, tally)
+        upstream = _is_upstream(spec, corpus, files, tally.read)
     task, near_copies = spec.task_as_of(version), corpus is None and version >= 3
     train, test = split(
         read.rows, read.test, tally, seed=spec.name, test_size=test_size, task=task, near_copies=near_copies
     )
     if not (train and test):
         reasons = "".join(f"; {count:,} dropped: {reason}" for reason, count in tally.dropped.items())
+        fault = f"an empty {'test set' if train else 'pool'} ({tally.read:,} read{reasons})"
+        if corpus and files.are_downloads:
+            raise wrong_release(corpus, f"the download gives {fault}", files.paths)
         raise DataError(
-            f"{spec.title} has an empty {'test set' if train else 'pool'} ({tally.read:,} read{reasons}). "
-            "The pool and the test set each need an input that the other lacks."
+            f"{spec.title} has {fault}. The pool and the test set each need an input that the other lacks."
         )
     record = DatasetRecord(
-        upstream=_is_upstream(spec, tally.read),
+        upstream=upstream,
         licence=corpus.licence if corpus else "not stated",
         sources=read.sources,
         unit=corpus.unit if corpus else "examples",
@@ -98,11 +110,14 @@ def make_dataset(
     return MadeDataset(record, {TRAIN: train, TEST: test}, kept_ids)
 
 
-def _is_upstream(spec: DatasetSpec, rows: int) -> bool:
-    if not (corpus := spec.corpus) or not corpus.releases or spec.files or spec.members:
+def _is_upstream(spec: DatasetSpec, corpus: Corpus, files: CorpusFiles, rows: int) -> bool:
+    """A part of a release is taken only if the user has supplied it."""
+    if not files.are_releases or spec.members:
         return False
-    if corpus.rows in (None, rows):
+    if corpus.rows is None or corpus.rows == rows:
         return True
+    if files.are_downloads and rows < _LEAST_SHARE * corpus.rows:
+        raise wrong_release(corpus, f"the download has {rows:,} rows, not {corpus.rows:,}", files.paths)
     log.warning(
         "%s has %d rows here and %d upstream, so it is recorded as not the upstream release",
         *(spec.title, rows, corpus.rows),
@@ -132,10 +147,10 @@ def _table(table: TableSource | None) -> Any:
 
 
 def _read_corpus(corpus: Corpus, files: CorpusFiles, tally: Tally) -> _Unsplit:
-    rows = usable(corpus.read(files.members["train"], tally), tally)
+    rows = usable(files.read(corpus, "train", tally), tally)
     if corpus.make_pool:
         rows = corpus.make_pool(rows)
-    test = usable(corpus.read(files.members["test"], tally), tally) if files.members["test"] else None
+    test = usable(files.read(corpus, "test", tally), tally) if files.members["test"] else None
     return _Unsplit(files.records, rows, test)
 
 
@@ -145,7 +160,7 @@ def _read_paraphrases(
     limit = spec.pair_limit
 
     def clusters(only: Collection[str] | None = None) -> Iterable[SentenceCluster]:
-        found = corpus.read(files.members["train"], tally, wanted=limit or 1, only=only)
+        found = files.read(corpus, "train", tally, wanted=limit or 1, only=only)
         return found if version > 1 else (replace(cluster, first_is_input=False) for cluster in found)
 
     if spec.kept_ids:
@@ -166,9 +181,18 @@ def _read_tables(spec: DatasetSpec, raw: Path | None, version: int, tally: Tally
     sources, sides = [], []
     for tables in filter(None, map(tables_in, (spec.pool, spec.test))):
         local = tuple(table_file(spec, t, raw) if isinstance(t, UrlTable) else t for t in tables)
-        examples = read_table_examples(
-            local, spec.task_as_of(version), spec.columns, alphabetical=version == 1, tally=tally
-        )
+        try:
+            examples = read_table_examples(
+                local, spec.task_as_of(version), spec.columns, alphabetical=version == 1, tally=tally
+            )
+        except DataError as error:
+            fetched = [str(table_file(spec, t, raw)) for t in tables if isinstance(t, UrlTable)]
+            if not fetched:
+                raise
+            raise DownloadFailedError(
+                f"{spec.title}: {str(error).rstrip('.')}. If the address did not give the table that you "
+                f"meant, correct its url and sha256 in the study, and delete {' or '.join(fetched)}."
+            ) from error
         tally.read += len(examples)
         sides.append(usable(map(CorpusRow, examples), tally))
         sources += [record for table in tables for record in table_records(table, examples)]

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from data_prep.atomic import write_text
-from data_prep.errors import DataError, DownloadFailedError
-from data_prep.fetch.sources import find_corpus, table_records
+from data_prep.errors import DataError
+from data_prep.fetch.sources import download_missing, find_corpus, table_records
 from data_prep.hashing import text_sha256
 from data_prep.making import MadeDataset, data_settings, make_dataset
 from data_prep.paraphrases import ClusterScorer, normalized_kept_ids, read_kept_ids
@@ -45,6 +45,7 @@ def prepare(
     spec.check_files()
     record = read_dataset_record(folder)
     if record is None or recorded not in (None, record.sha256):
+        download_missing(spec, raw)  # once, not for each version
         made = _as_recorded(make, spec.version, recorded) if recorded else None
         record = _write(spec, folder, made or make(spec.version))
     elif changed := _difference(record, spec, test_size, raw):
@@ -72,8 +73,6 @@ def _as_recorded(
     for version in range(newest, 0, -1):
         try:
             made = make(version)
-        except DownloadFailedError:
-            raise
         except DataError:
             continue
         if made.record.sha256 == recorded:
@@ -153,7 +152,8 @@ def _changed_source(record: DatasetRecord, spec: DatasetSpec, raw: Path | None) 
         pairs = zip(record.sources, files, strict=True)
         compared = [(then, now) for then, (table, now) in pairs if not isinstance(table, HubTable)]
     else:
-        sources = find_corpus(spec, spec.corpus, raw).records
+        # The cache is shared, and what another study has downloaded since is no change to this one.
+        sources = find_corpus(spec, spec.corpus, raw, cached=False).records
         if spec.files:
             return _changed_files(record.sources, sources)
         # A release that has since been deleted, or unpacked, has not changed.

@@ -4,6 +4,7 @@ Pooch cannot resume, and the Hub's client would join the parts of a file that ha
 """
 
 import logging
+import re
 import shutil
 import zipfile
 from pathlib import Path
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 
 _TRIES = 4  # in a row that get no further
 _UNKNOWN = "unknown"  # the edition of a file whose server gives nothing to know it again by
+_NO_DATA = re.compile(rb"(\xef\xbb\xbf)?\s*(<|\Z)")  # no corpus is markup, as proxies' and error pages are
 
 
 def download(url: str, target: Path, sha256: str | None) -> None:
@@ -131,6 +133,8 @@ def _fault(path: Path, suffix: str, sha256: str | None) -> str | None:
     if sha256 and (found := sha256_of(path)) != sha256:
         return f"has the sha256 {found}, where we expected {sha256}"
     with path.open("rb") as file:
+        if not sha256 and _NO_DATA.match(file.read(1024)):
+            return "is a web page or an empty file"
         file.seek(max(0, path.stat().st_size - 4))
         is_whole = {".parquet": file.read() == b"PAR1", ".zip": zipfile.is_zipfile(file)}.get(suffix, True)
     return None if is_whole else f"is not a whole {suffix} file"

@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 from data_prep import hashing
@@ -17,7 +19,7 @@ from data_prep.corpora.corpus import (
     in_archive,
     in_folder,
 )
-from data_prep.corpora.rows import content_id
+from data_prep.corpora.rows import Tally, content_id
 from data_prep.errors import DataError, DownloadFailedError
 from data_prep.examples import Example
 from data_prep.fetch.cache import cache_folder, source_sha256
@@ -50,6 +52,20 @@ def missing_on_request(spec: DatasetSpec, raw: Path | None) -> str | None:
     return next((file.advice for file in _missing(spec, raw) if file.address is None), None)
 
 
+def wrong_download(spec: DatasetSpec, raw: Path | None) -> str | None:
+    """What is wrong with the dataset's upstream files, as far as hashes, names and first rows show."""
+    try:
+        for table in spec.url_tables:
+            table_file(spec, table, raw)
+        if (corpus := spec.corpus) and corpus.releases and not spec.files:
+            files = find_corpus(spec, corpus, raw)
+            for split in files.members if corpus.rows else ():  # the others have hashes or are archives
+                next(files.read(corpus, split, Tally()), None)
+    except DownloadFailedError as error:
+        return str(error)
+    return None
+
+
 def download_missing(spec: DatasetSpec, raw: Path | None) -> None:
     for file in _missing(spec, raw):
         if file.address is None:
@@ -69,17 +85,20 @@ def mirrored(address: str) -> str:
 
 
 def _missing(spec: DatasetSpec, raw: Path | None) -> Iterator[_Missing]:
+    """A wrong file is not missing. It fails its dataset when it is read."""
     for table in spec.url_tables:
-        if not _is_copy(path := table_file(spec, table, raw), table):
-            advice = "Check the url and the sha256 in the study, or fetch the file another way and "
-            advice += _save_as(_table_place(spec, table), raw)
-            yield _Missing(table.file_name, table.url, table.sha256, path, advice)
+        with suppress(DownloadFailedError):
+            if not _is_copy(path := table_file(spec, table, raw), table):
+                advice = "Check the url and the sha256 in the study, or fetch the file another way and "
+                advice += _save_as(_table_place(spec, table), raw)
+                yield _Missing(table.file_name, table.url, table.sha256, path, advice)
     if (corpus := spec.corpus) and not spec.files:
         for release in corpus.releases:
-            if not _on_disk(corpus, release, raw):
-                sha256, cached = _published(corpus, release), _cached(corpus) / release.name
-                advice = _how_to_supply(corpus, release, raw)
-                yield _Missing(release.name, release.address, sha256, cached, advice)
+            with suppress(DownloadFailedError):
+                if not _on_disk(corpus, release, _places(corpus, raw)):
+                    sha256, cached = _published(corpus, release), _cached(corpus) / release.name
+                    advice = _how_to_supply(corpus, release, raw)
+                    yield _Missing(release.name, release.address, sha256, cached, advice)
 
 
 def _save_as(place: Path, raw: Path | None) -> str:
@@ -92,12 +111,49 @@ class CorpusFiles:
 
     records: list[SourceRecord] = field(default_factory=list)
     members: dict[Split, list[Member]] = field(default_factory=lambda: {"train": [], "test": []})
+    are_releases: bool = True  # rather than files that the study names
+
+    @property
+    def paths(self) -> list[Path]:
+        return [member.file for members in self.members.values() for member in members]
+
+    @property
+    def are_downloads(self) -> bool:
+        return self.are_releases and all(map(_is_download, self.paths))
+
+    def read(self, corpus: Corpus, split: Split, tally: Tally, **options: Any) -> Iterator[Any]:
+        members = self.members[split]
+        with _blaming(corpus, *(member.file for member in members)) if self.are_releases else nullcontext():
+            yield from corpus.read(members, tally, **options)
 
 
-def find_corpus(spec: DatasetSpec, corpus: Corpus, raw: Path | None) -> CorpusFiles:
-    """What this machine has of a built-in dataset."""
-    files = CorpusFiles()
-    if own := ([corpus.embedded] if corpus.embedded else spec.files):
+@contextmanager
+def _blaming(corpus: Corpus, *files: Path) -> Iterator[None]:
+    """A release that cannot be used fails only its own dataset, whoever has fetched it."""
+    try:
+        yield
+    except DataError as error:
+        raise wrong_release(corpus, str(error), files) from error
+
+
+def wrong_release(corpus: Corpus, fault: str, files: Sequence[Path]) -> DownloadFailedError:
+    downloads = " and ".join(str(file) for file in dict.fromkeys(files) if _is_download(file))
+    remedy = f"Delete {downloads} to have it downloaded again" if downloads else "Fetch it again"
+    return DownloadFailedError(
+        f"{corpus.title}: {fault.rstrip('.')}. {remedy}. "
+        "To use another version or a part of a release, name it with `files = [...]`."
+    )
+
+
+def _is_download(file: Path) -> bool:
+    return file.is_relative_to(cache_folder() / "raw")
+
+
+def find_corpus(spec: DatasetSpec, corpus: Corpus, raw: Path | None, *, cached: bool = True) -> CorpusFiles:
+    """What this machine has of a built-in dataset, with or without what is `cached`."""
+    own = [corpus.embedded] if corpus.embedded else spec.files
+    files = CorpusFiles(are_releases=not own)
+    if own:
         for path in dict.fromkeys(own):
             members = _own_copy(corpus, path)
             files.members["train"] += members
@@ -105,7 +161,7 @@ def find_corpus(spec: DatasetSpec, corpus: Corpus, raw: Path | None) -> CorpusFi
         return files
     for release in corpus.releases:
         first_parts: dict[Path, ReleasePart] = {}
-        for part, member in _on_disk(corpus, release, raw).items():
+        for part, member in _on_disk(corpus, release, _places(corpus, raw, cached=cached)).items():
             files.members[part.split].append(member)
             first_parts.setdefault(member.file, part)
         files.records += (_release_record(corpus, release, *found) for found in first_parts.items())
@@ -132,10 +188,8 @@ def _release_record(corpus: Corpus, release: Release, file: Path, part: ReleaseP
     published = _published(corpus, release) if is_release else None
     sha256 = source_sha256(file)
     if published not in (None, sha256):
-        raise DataError(
-            f"{file} is not the published file: its sha256 is {sha256}, not {published}. Delete it to "
-            "have it downloaded again or, if it is your own version, name it with `files = [...]`."
-        )
+        fault = f"{file} is not the published file: its sha256 is {sha256}, not {published}"
+        raise wrong_release(corpus, fault, [file])
     address = release.address
     if address and (revision := served_revision(file)):
         address = address.replace(MAIN_BRANCH, f"/resolve/{revision}/")
@@ -150,27 +204,31 @@ def _cached(corpus: Corpus) -> Path:
     return cache_folder() / "raw" / corpus.folder
 
 
-def _copies(corpus: Corpus, release: Release, raw: Path | None) -> Iterator[dict[ReleasePart, Member]]:
-    """What each place has of the release, the user's places first."""
-    places = dict.fromkeys((raw / corpus.name, raw / corpus.folder, raw) if raw else ())
-    for place in (*places, _cached(corpus), _cached(corpus) / _OLDER_DOWNLOADS):
+def _places(corpus: Corpus, raw: Path | None, *, cached: bool = True) -> list[Path]:
+    """The user's come first."""
+    own = list(dict.fromkeys((raw / corpus.name, raw / corpus.folder, raw))) if raw else []
+    return [*own, _cached(corpus), _cached(corpus) / _OLDER_DOWNLOADS] if cached else own
+
+
+def _copies(corpus: Corpus, release: Release, places: list[Path]) -> Iterator[dict[ReleasePart, Member]]:
+    """What each place has of the release."""
+    for place in places:
         if release.is_archive and (place / release.name).is_file():
-            yield _from_archive(place / release.name, release)
+            yield _from_archive(corpus, place / release.name, release)
         yield in_folder(place, release.parts)
         yield in_folder(place / Path(release.name).stem, release.parts)  # where desktops unpack an archive
 
 
-def _from_archive(archive: Path, release: Release) -> dict[ReleasePart, Member]:
-    found = in_archive(archive, release.parts)
+def _from_archive(corpus: Corpus, archive: Path, release: Release) -> dict[ReleasePart, Member]:
+    with _blaming(corpus, archive):
+        found = in_archive(archive, release.parts)
     if lacking := tuple(part for part in release.parts if part not in found):
-        raise DataError(
-            f"{archive} lacks {_names(lacking)}. To use a part of a release, name it with `files = [...]`."
-        )
+        raise wrong_release(corpus, f"{archive} lacks {_names(lacking)}", [archive])
     return found
 
 
-def _on_disk(corpus: Corpus, release: Release, raw: Path | None) -> dict[ReleasePart, Member]:
-    return next((copy for copy in _copies(corpus, release, raw) if len(copy) == len(release.parts)), {})
+def _on_disk(corpus: Corpus, release: Release, places: list[Path]) -> dict[ReleasePart, Member]:
+    return next((copy for copy in _copies(corpus, release, places) if len(copy) == len(release.parts)), {})
 
 
 def _how_to_supply(corpus: Corpus, release: Release, raw: Path | None) -> str:
@@ -181,7 +239,7 @@ def _how_to_supply(corpus: Corpus, release: Release, raw: Path | None) -> str:
             "says how to ask. When you have the archive, "
         )
     advice += _save_as(Path(corpus.folder, release.name), raw)
-    if partial := max(_copies(corpus, release, raw), key=len):
+    if partial := max(_copies(corpus, release, _places(corpus, raw)), key=len):
         lacking = tuple(part for part in release.parts if part not in partial)
         advice += f" Your unpacked copy, with {next(iter(partial.values()))}, lacks {_names(lacking)}."
     return f"{advice} To use only the files that you have, name them in the study with `files = [...]`."
@@ -199,7 +257,7 @@ def table_file(spec: DatasetSpec, table: UrlTable, raw: Path | None) -> Path:
     own = raw / _table_place(spec, table)
     found = next((path for path in (own, raw / table.file_name, cached) if _is_copy(path, table)), None)
     if found is None and own.is_file():
-        raise DataError(
+        raise DownloadFailedError(
             f"{own} is not the file of {table.url}: its sha256 is {source_sha256(own)}, "
             f"not {table.sha256}. Delete it to have the file downloaded, or correct the hash in the study."
         )

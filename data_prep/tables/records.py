@@ -8,7 +8,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from data_prep.errors import DataError
+from data_prep.errors import DataError, DownloadFailedError
 from data_prep.files import Member
 from data_prep.tables.cells import ChatInput, as_text, tidy
 from data_prep.tables.locations import HubTable
@@ -89,7 +89,9 @@ def stream_hub(source: HubTable, names: Sequence[str]) -> RowStream:
             source.hub, source.config, split=source.split, revision=source.revision
         )
     except Exception as error:  # its errors share no base class
-        raise DataError(f"the dataset {name} cannot be loaded: {error.__cause__ or error}") from error
+        raise DownloadFailedError(
+            f"the dataset {name} cannot be loaded: {error.__cause__ or error}"
+        ) from error
     finally:
         if had_bars:
             datasets.enable_progress_bars()

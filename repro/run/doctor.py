@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from data_prep.errors import DataError
 from data_prep.fetch.cache import cache_folder
-from data_prep.fetch.sources import missing_on_request, needs_download
+from data_prep.fetch.sources import missing_on_request, needs_download, wrong_download
 from data_prep.spec import DatasetSpec
 from repro.errors import StudyError
 from repro.jobs import Job, datasets_of
@@ -114,6 +114,8 @@ def _examine_data(spec: DatasetSpec, layout: Layout, raw: Path | None) -> Check:
             return Check("data", "ok", f"{spec.title} is prepared")
         if advice := missing_on_request(spec, raw):
             return Check("data", "note", f"{advice} Until then it is marked as not run.")
+        if fault := wrong_download(spec, raw):
+            return Check("data", "note", f"{fault} The other datasets can run.")
         return Check(
             "data", "ok", f"{spec.title} {'will be downloaded' if needs_download(spec, raw) else 'is here'}"
         )

@@ -10,7 +10,6 @@ from time import perf_counter
 
 from data_prep.corpora.demo import PARAPHRASES
 from data_prep.examples import Example, read_examples
-from data_prep.fetch.sources import needs_download
 from data_prep.spec import DatasetSpec
 from data_prep.tasks import Prompt, Task
 from repro.jobs import Job, datasets_of, draw_pool
@@ -92,8 +91,7 @@ def estimate(
         for spec in datasets_of(study, jobs):
             preparation = preparation_of(spec)
             settings = study.engine_settings(device, precision, spec.resolved_task)
-            if _is_at_hand(preparation, spec):
-                data = preparation.examples(spec)
+            if data := preparation.examples_at_hand(spec):
                 pool, test_size = draw_pool(study, spec.name, 1, data.train), len(data.test)
                 dataset = Examination(preparation.store, spec, data)
                 settings = dataset.codec(checkpoint, device, precision).settings
@@ -109,12 +107,6 @@ def estimate(
             costs[spec.name] = DatasetCosts(study, len(pool), test_size, rates)
     width = checkpoint.config.get("d_model") or checkpoint.config.get("hidden_size")
     return Estimate(costs, machine["hardware"], workers, width, on_stand_ins)
-
-
-def _is_at_hand(preparation: Preparation, spec: DatasetSpec) -> bool:
-    if preparation.layout.is_prepared(spec.name) or not spec.corpus:
-        return True
-    return not (spec.runs_filter or needs_download(spec, preparation.raw) or preparation.how_to_request(spec))
 
 
 def _time_steps(

@@ -8,7 +8,7 @@ from typing import Any
 
 from data_prep.errors import DataError, DownloadFailedError
 from data_prep.fetch.cache import cache_folder
-from data_prep.fetch.sources import missing_on_request
+from data_prep.fetch.sources import missing_on_request, needs_download, wrong_download
 from data_prep.hashing import sha256_of
 from data_prep.prepare import prepare
 from data_prep.prepared import RECORD, PreparedDataset, load_prepared
@@ -85,6 +85,21 @@ class Preparation:
 
     def how_to_request(self, spec: DatasetSpec) -> str | None:
         return None if self.layout.is_prepared(spec.name) else missing_on_request(spec, self.raw)
+
+    def examples_at_hand(self, spec: DatasetSpec) -> PreparedDataset | None:
+        """None if a corpus would first have to be downloaded, filtered or requested, or a download fails."""
+        if not self.layout.is_prepared(spec.name):
+            if fault := wrong_download(spec, self.raw):
+                log.warning("%s", fault)
+                return None
+            is_missing = needs_download(spec, self.raw) or self.how_to_request(spec)
+            if spec.corpus and (spec.runs_filter or is_missing):
+                return None
+        try:
+            return self.examples(spec)
+        except DownloadFailedError as error:
+            log.warning("%s", error)
+            return None
 
     def examples(self, spec: DatasetSpec) -> PreparedDataset:
         from repro.models.bertscore import BertScorer

@@ -2,8 +2,9 @@
 
 import json
 
+from data_prep.fetch.cache import cache_folder
 from repro.models import formality
-from tests.support.upstream import NINE, upstream  # noqa: F401
+from tests.support.upstream import NINE, upstream, zipped  # noqa: F401
 from tests.support.workbench import al4nlg, read_csv
 
 OWN_TABLE_KEYS = {"task": None, "pool": None}
@@ -82,3 +83,16 @@ def test_a_dead_address_does_not_keep_the_other_datasets_from_running(bench, ups
     assert "mlqa/MLQA_V1.zip and pass --raw" in bench.fails("run")
     assert {row["dataset"] for row in bench.table("scores.csv")} == {"tldr"}
     assert "mlqa/MLQA_V1.zip and pass --raw" in bench.fails("data")
+
+
+def test_a_wrong_download_stops_no_command_for_the_other_datasets(bench, upstream):  # noqa: F811
+    file = "parabank2/parabank-2.0.zip"
+    upstream.files[file] = zipped({"README": "We have moved."})
+    datasets = [OWN_TABLE_KEYS | {"name": name} for name in ("parabank2", "tldr")]
+    bench.write(datasets, **SMALL | {"strategies": ["random"]})
+    remedy = f"Delete {cache_folder() / 'raw' / file} to have it downloaded again"
+    assert remedy in bench.fails("run")
+    assert {row["dataset"] for row in bench.table("scores.csv")} == {"tldr"}
+    assert remedy in bench.succeeds("doctor")  # a failure would stop `make reproduce`
+    assert remedy in bench.succeeds("plan")
+    assert upstream.requests.count(file) == 1

@@ -108,9 +108,12 @@ def test_what_an_earlier_release_downloaded_is_used(folder, make, write, upstrea
 
 
 @pytest.mark.parametrize("name", ["debatesum", "tldr"])
-def test_other_rows_at_the_address_are_not_the_upstream_release(name, make, upstream):
+def test_too_few_rows_are_refused_in_a_download_and_marked_in_the_users_copy(name, make, upstream, tmp_path):
     others = cards((story(n), story(n), "Other") for n in range(20)).encode()
     upstream.files[f"{name}/{CORPORA[name].releases[0].name}"] = (
         posts(range(20)) if name == "tldr" else others
     )
-    assert not make(name).record.upstream
+    with pytest.raises(DownloadFailedError, match=r"has \d0 rows, not 40\. Delete .*/raw/"):
+        make(name)
+    raw = (cache_folder() / "raw").rename(tmp_path / "raw")
+    assert not make(name, raw=raw).record.upstream

@@ -60,9 +60,9 @@ def test_a_cut_connection_and_a_busy_server_are_tried_again(name, file, make, up
         (MLQA, [503] * 4, None, "answered 503", 4),
         (MLQA, [404], None, "answered 404", 1),
         (MLQA, [], zipped({"a": "b"}), "has the sha256 .* expected", 1),
-        (PARABANK, [], b"<html>We have moved</html>", "not a whole .zip file", 1),
+        (PARABANK, [], release_files()[PARABANK][:-30], "not a whole .zip file", 1),
     ],
-    ids=["cut", "503", "404", "wrong hash", "error page"],
+    ids=["cut", "503", "404", "wrong hash", "cut archive"],
 )
 def test_a_failed_download_leaves_nothing_and_says_what_to_do(
     file, faults, content, cause, tries, make, upstream
