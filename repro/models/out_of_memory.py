@@ -1,6 +1,7 @@
 """Recovering from running out of memory, by running a batch in smaller parts. Both engines use this."""
 
 import logging
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -15,23 +16,29 @@ log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 Rows = list[int]
 
-# PyTorch raises a plain RuntimeError when cuBLAS, the driver or the CPU's allocator is the one that fails.
-_MESSAGES = ("out of memory", "CUBLAS_STATUS_ALLOC_FAILED", "can't allocate memory")
+# PyTorch raises a plain RuntimeError when it is not its own allocator of GPU memory that fails.
+_MESSAGES = ("out of memory", "can't allocate memory", "Cannot allocate memory", "std::bad_alloc")
+# These come from the driver, cuBLAS and cuDNN. A GPU that is broken or occupied gives the same words.
+_FROM_CUDA = re.compile(
+    r"CUDA (driver )?error: out of memory"
+    r"|(CUBLAS|CUDNN)_STATUS_(NOT_INITIALIZED|ALLOC_FAILED|\w+_ALLOCATION_FAILED)"
+)
 
 # Whoever asks for the splits is many calls away from the engines and scorers that make them.
 _splits: ContextVar[list[int]] = ContextVar("splits")
 
 
 class MemoryExhaustedError(ModelError):
-    """Memory has run out, and smaller batches cannot help. It is not a fault of the device."""
+    """Memory has run out, and smaller batches cannot help."""
 
 
 def is_out_of_memory(error: BaseException) -> bool:
     import torch
 
-    return isinstance(error, MemoryError | torch.cuda.OutOfMemoryError) or (
-        isinstance(error, RuntimeError) and any(message in str(error) for message in _MESSAGES)
-    )
+    if isinstance(error, MemoryError | torch.cuda.OutOfMemoryError):
+        return True
+    says_so = any(message in str(error) for message in _MESSAGES) or _FROM_CUDA.search(str(error))
+    return isinstance(error, RuntimeError) and bool(says_so)
 
 
 @contextmanager
@@ -39,6 +46,7 @@ def memory_needed_for(work: str, setting: str | None = None, *, quote: bool = Fa
     """Around work that cannot be split. `setting` is the study key whose value the memory grows with.
 
     `quote` adds PyTorch's own words, from which a worker learns that another GPU may have the room.
+    Those of CUDA are always added, since the GPU may be at fault.
     """
     try:
         yield
@@ -46,7 +54,8 @@ def memory_needed_for(work: str, setting: str | None = None, *, quote: bool = Fa
         if not is_out_of_memory(error):
             raise
         lower = f"lower {setting}, or " if setting else ""
-        quoted = f" ({str(error).partition('. ')[0]})" if quote and str(error) else ""
+        words = str(error).partition("\n")[0].partition(". ")[0]
+        quoted = f" ({words})" if words and (quote or _FROM_CUDA.search(words)) else ""
         raise MemoryExhaustedError(
             f"out of memory while {work}{quoted}: {lower}use fewer workers, a smaller model "
             "or a device with more memory"
@@ -71,6 +80,8 @@ class BatchSplitter:
 
     def run(self, rows: Rows, work: Callable[[list[Rows]], Result]) -> Result:
         """Return `work(parts)`. It is called anew after each failure, so it must start from scratch."""
+        import torch
+
         while self.parts < len(rows):
             try:
                 return work([part.tolist() for part in np.array_split(rows, self.parts)])
@@ -78,6 +89,7 @@ class BatchSplitter:
                 if not is_out_of_memory(error):
                     raise
             # The retry stands outside `except`, because the traceback keeps the failed attempt's tensors.
+            torch.cuda.empty_cache()  # cuBLAS and cuDNN cannot use what PyTorch keeps for itself
             self.parts *= 2
             _splits.get([]).append(len(rows))
             log.info("a batch of %d did not fit in memory, so it is split into smaller parts", len(rows))

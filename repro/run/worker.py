@@ -18,7 +18,7 @@ from data_prep.atomic import write_text
 from data_prep.errors import DataError
 from repro.errors import StudyError
 from repro.jobs import Job
-from repro.models.out_of_memory import recording_splits
+from repro.models.out_of_memory import memory_needed_for, recording_splits
 from repro.run.memory import Peak, peak_memory
 from repro.run.trajectory import WorkerCache, run_trajectory
 from repro.store.layout import Layout
@@ -68,9 +68,9 @@ class Worker:
         """Run a function within this worker's threads and GPU memory."""
         from repro.models.devices import limit_gpu_memory, using_threads
 
-        if self._gpu_share and self._gpu_share < 1:
-            limit_gpu_memory("cuda", self._gpu_share)
-        with using_threads(self._threads):
+        with using_threads(self._threads), memory_needed_for("running the study", quote=True):
+            if self._gpu_share and self._gpu_share < 1:
+                limit_gpu_memory("cuda", self._gpu_share)
             return function(*arguments)
 
     def attempt(self, setup: Setup, job: Job, wait: bool) -> Attempt:

@@ -162,11 +162,50 @@ def test_splits_are_recorded_only_within_the_block():
     assert splits == [5, 5]
 
 
-def test_other_errors_are_not_retried():
-    def broken(_):
-        raise RuntimeError("CUDA error: an illegal memory access was encountered")
+@pytest.mark.parametrize(
+    "words",
+    [
+        "CUDA error: CUBLAS_STATUS_NOT_INITIALIZED when calling `cublasCreate(handle)`",
+        "CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`",
+        "cuDNN error: CUDNN_STATUS_NOT_INITIALIZED",
+        "cuDNN error: CUDNN_STATUS_ALLOC_FAILED",
+        "cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED",
+        "CUDA error: out of memory",
+        "CUDA driver error: out of memory",
+    ],
+)
+def test_cuda_gets_the_memory_that_pytorch_kept_and_is_quoted_if_that_does_not_help(monkeypatch, words):
+    def run(rows):
+        if kept:
+            raise RuntimeError(f"{words}\nCUDA kernel errors might be asynchronously reported")
+        return [len(rows)] * len(rows)
 
-    with pytest.raises(RuntimeError, match="illegal memory access"):
+    kept = ["blocks"]
+    with pytest.raises(MemoryExhaustedError) as refusal:
+        map_batches(run, [[0, 1]])
+    assert f"out of memory while running a single example ({words}): lower" in str(refusal.value)
+    monkeypatch.setattr(torch.cuda, "empty_cache", kept.clear)
+    assert map_batches(run, [[0, 1, 2, 3]]) == [2] * 4
+
+
+@pytest.mark.parametrize("words", ["std::bad_alloc", "unable to mmap 9 bytes: Cannot allocate memory (12)"])
+def test_a_batch_is_split_when_main_memory_is_refused_outside_pytorchs_allocator(words):
+    def run(rows):
+        if len(rows) > 1:
+            raise RuntimeError(words)
+        return rows
+
+    assert map_batches(run, [[0, 1]]) == [0, 1]
+
+
+@pytest.mark.parametrize(
+    "words", ["an illegal memory access was encountered", "CUBLAS_STATUS_EXECUTION_FAILED when calling"]
+)
+def test_other_errors_are_not_retried(words):
+    def broken(_):
+        raise RuntimeError(f"CUDA error: {words}")
+
+    with pytest.raises(RuntimeError, match=words):
         map_batches(broken, [[0, 1]])
 
 

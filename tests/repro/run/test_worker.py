@@ -29,6 +29,14 @@ def load_too_large_a_model(*_):
         fill_the_gpu()
 
 
+def start_cublas(*_):
+    raise RuntimeError("CUDA error: CUBLAS_STATUS_NOT_INITIALIZED when calling `cublasCreate(handle)`")
+
+
+def start_cublas_for_a_batch(*_):
+    BatchSplitter().run([0, 1], start_cublas)
+
+
 def launch_a_kernel(*_):
     raise RuntimeError("CUDA error: unspecified launch failure")
 
@@ -51,6 +59,7 @@ def setup(tmp_path):
         (run_too_large_an_example, 0.25, 0.24, Outcome.FAILED),
         (run_too_large_an_example, 1, 0.15, Outcome.GPU_FAILED),  # another program left room for the weights
         (load_too_large_a_model, 1, 0.97, Outcome.GPU_FAILED),
+        (start_cublas_for_a_batch, 1, None, Outcome.GPU_FAILED),  # without asking a GPU that may not answer
         (launch_a_kernel, 1, 0.97, Outcome.GPU_FAILED),
         (launch_a_kernel, None, None, Outcome.FAILED),
         (lambda *_: 1 / 0, 1, 0.15, Outcome.FAILED),
@@ -65,6 +74,17 @@ def test_only_a_broken_or_occupied_gpu_is_blamed(setup, monkeypatch, work, share
     assert (attempt.outcome, attempt.reason) == (outcome, setup.layout.failure_reason(JOB))
     assert ("Another program" in attempt.reason) == (work is run_too_large_an_example and reachable == 0.15)
     assert limits == [0.25] * (share == 0.25)
+
+
+@pytest.mark.parametrize(
+    ("work", "words"),
+    [(start_cublas, "CUBLAS_STATUS_NOT_INITIALIZED"), (lambda *_: bytes(2**60), "use fewer workers")],
+)
+def test_a_lack_of_memory_outside_a_batch_is_called_so(setup, monkeypatch, work, words):
+    monkeypatch.setattr(worker, "run_trajectory", work)
+    reason = Worker(1, None).attempt(setup, JOB, wait=False).reason
+    assert reason.startswith("out of memory while")
+    assert words in reason
 
 
 def test_a_node_that_cannot_see_the_output_folder_says_so_and_makes_none(setup, tmp_path):
