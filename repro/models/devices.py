@@ -118,9 +118,14 @@ def reachable_gpu_share() -> float:
 
 
 def release_memory() -> None:
-    if torch.cuda.is_initialized():  # type: ignore[no-untyped-call, unused-ignore]
+    """A process that holds none is left alone, because `empty_cache` can open a CUDA context.
+
+    A launcher must have none, or a GPU in exclusive mode refuses its worker. Counting the GPUs and reading
+    their properties opens none.
+    """
+    if any(map(torch.cuda.memory_reserved, range(gpu_count()))):
         gc.collect()  # a model or optimizer in a reference cycle would keep its GPU memory
-    torch.cuda.empty_cache()
+        torch.cuda.empty_cache()
 
 
 def describe_device(device: str) -> str:

@@ -54,15 +54,20 @@ def test_memory_that_this_process_holds_counts_as_reachable(monkeypatch):
     assert reachable_gpu_share() == 0.5
 
 
-def test_a_model_in_a_reference_cycle_is_freed_before_the_cache_is_emptied(monkeypatch):
+@pytest.mark.parametrize(("reserved", "emptied"), [([0, 512], [None]), ([0, 0], [])])
+def test_the_cache_is_emptied_only_if_it_holds_memory_and_after_cycles_are_freed(
+    monkeypatch, reserved, emptied
+):
     model = torch.nn.Linear(1, 1)
     model.cycle = [model]
     alive, seen = weakref.ref(model), []
-    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)  # as after any question about a GPU
+    monkeypatch.setattr("repro.models.devices.gpu_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "memory_reserved", reserved.__getitem__)
     monkeypatch.setattr(torch.cuda, "empty_cache", lambda: seen.append(alive()))
     del model
     release_memory()
-    assert seen == [None]
+    assert seen == emptied
 
 
 @pytest.mark.gpu
