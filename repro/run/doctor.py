@@ -1,6 +1,5 @@
 """Checks of the machine that take a minute or so, before a run that takes hours."""
 
-import math
 import os
 import shutil
 import tempfile
@@ -23,6 +22,7 @@ from repro.run.hardware import Hardware
 from repro.run.measurement import try_model
 from repro.run.memory import memory_limit
 from repro.run.preparation import fetch_model
+from repro.run.processes import workers_on_each
 from repro.run.scheduler import Workers, ask
 from repro.run.workload import download_bytes, folder_bytes, output_bytes
 from repro.store.layout import Layout
@@ -152,9 +152,8 @@ def _examine_memory(weights: int, workers: int, gpu_memories: Sequence[int]) -> 
     """Lower bounds: weights, their gradients and the base model's copy, and a gigabyte to work in."""
     needs = [("memory", memory_limit() / workers, (2 if gpu_memories else 3) * weights + GB)]
     if gpu_memories:
-        needs.append(
-            ("GPU memory", min(gpu_memories) / math.ceil(workers / len(gpu_memories)), 3 * weights + GB)
-        )
+        sharing = zip(gpu_memories, workers_on_each(len(gpu_memories), workers), strict=True)
+        needs.append(("GPU memory", min(memory / n for memory, n in sharing if n), 3 * weights + GB))
     for topic, has, needed in needs:
         text = (
             f"{tqdm.format_sizeof(has, 'B')} for each worker, "

@@ -64,7 +64,10 @@ class Hardware:
         self.check_fit(study, device)
         count = self.workers_on(device)
         if min(jobs, count) > 1:
-            yield Subprocesses(device, count, self.threads_for(count) or 1, _gpus_to_hand_out(device))
+            gpus = _gpus_to_hand_out(device)
+            # No memory is set aside for workers without a job, but a job may move to a GPU that has none.
+            room = min(count, max(jobs, len(gpus)))
+            yield Subprocesses(device, room, self.threads_for(count) or 1, gpus)
         else:
             yield ThisProcess(device, self.threads_for(1))
 

@@ -1,6 +1,5 @@
 """Workers on this machine: a single one in this process, or a subprocess for each of several."""
 
-import math
 import os
 import pickle
 import signal
@@ -58,8 +57,13 @@ class _InThisProcess:
         """There is no process to end."""
 
 
+def workers_on_each(gpus: int, workers: int) -> list[int]:
+    """[gpus]: the workers take the GPUs in turn."""
+    return [len(range(gpu, workers, gpus)) for gpu in range(gpus)]
+
+
 class Subprocesses:
-    """The workers take the GPUs in turn, and each sees only its own."""
+    """Each worker sees only its own GPU, and shares its memory with the others that are there."""
 
     def __init__(self, device: str, count: int, threads: int, gpus: Sequence[str]) -> None:
         self.device, self._threads, self._gpus = device, threads, gpus
@@ -72,8 +76,9 @@ class Subprocesses:
         place = next(n for n, worker in enumerate(self._places) if worker is None or worker.is_closed())
         environment, gpu_share = {"OMP_NUM_THREADS": str(self._threads)}, None
         if self._gpus:
-            environment["CUDA_VISIBLE_DEVICES"] = self._gpus[place % len(self._gpus)]
-            gpu_share = 1 / math.ceil(self.room() / len(self._gpus))
+            gpu = place % len(self._gpus)
+            environment["CUDA_VISIBLE_DEVICES"] = self._gpus[gpu]
+            gpu_share = 1 / workers_on_each(len(self._gpus), self.room())[gpu]
         self._places[place] = worker = _Subprocess(environment, self._threads, gpu_share)
         return worker
 

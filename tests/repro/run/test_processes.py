@@ -276,13 +276,13 @@ def test_a_strategy_that_cannot_reach_the_workers_is_refused_before_the_data_is_
 
 
 @pytest.mark.parametrize(
-    ("listed", "gpus", "workers", "seen", "share"),
+    ("listed", "gpus", "workers", "seen", "shares"),
     [
-        (None, 2, None, ["0", "1"], 1),
-        ("5,GPU-a1,-1,7", 2, 3, ["5", "GPU-a1", "5"], 1 / 2),
+        (None, 2, None, ["0", "1"], [1, 1]),
+        ("5,GPU-a1,-1,7", 2, 3, ["5", "GPU-a1", "5"], [1 / 2, 1, 1 / 2]),
     ],
 )
-def test_workers_take_the_users_gpus_in_turn(bench, monkeypatch, listed, gpus, workers, seen, share):
+def test_workers_take_the_users_gpus_in_turn(bench, monkeypatch, listed, gpus, workers, seen, shares):
     def look(handle):
         handle.send(lambda worker: (os.environ["CUDA_VISIBLE_DEVICES"], worker._gpu_share))
         return handle.receive()
@@ -294,7 +294,7 @@ def test_workers_take_the_users_gpus_in_turn(bench, monkeypatch, listed, gpus, w
         monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
     with Hardware(workers=workers).workers_for(load_study(bench.study), 6) as place, ExitStack() as stack:
         handles = [stack.enter_context(closing(place.start())) for _ in range(place.room())]
-        assert list(map(look, handles)) == [(gpu, share) for gpu in seen]
+        assert list(map(look, handles)) == list(zip(seen, shares, strict=True))
         handles[1].close()
         assert look(stack.enter_context(closing(place.start())))[0] == seen[1]
 
