@@ -67,7 +67,7 @@ rehearse: doctor ## Take the study from data to figures at toy size, and project
 reproduce: doctor ## Check the machine, then go from data to verified figures
 	@$(AL4NLG) reproduce $(OPTIONS)
 
-doctor: setup ## Check the GPU, memory, disk, data and models, and take one training step
+doctor: setup ## Check the GPU, memory, disk, data and models, and briefly try all that the jobs will run
 	@$(AL4NLG) doctor $(OPTIONS)
 
 plan: setup ## List the jobs, and estimate hours and disk

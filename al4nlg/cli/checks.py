@@ -31,7 +31,7 @@ from repro.study import Study
 @click.command()
 @options.launch
 def doctor(study: Study, out: Path, raw: Path | None, hardware: Hardware, part: Part) -> None:
-    """Check the GPU, data, models, memory and disk, and take one full-size training step."""
+    """Check the GPU, data, models, memory and disk, and briefly try all that the jobs will run."""
     failed = False
     for check in examine(study, Layout(out), raw, hardware, part.of(study)):
         click.echo(f"{check.verdict:<5}{check.topic:<10} {check.text}")

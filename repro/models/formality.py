@@ -120,6 +120,15 @@ def train_classifier(
     return folder
 
 
+def try_classifier(base: str, informal: str, formal: str, device: str) -> None:
+    """Train on two sentences and judge them, keeping nothing."""
+    training, (texts, labels) = ClassifierTraining(epochs=1), _labeled([informal], [formal])
+    with seeded(training.seed, device):
+        model, tokenize = _load(fetch_checkpoint(base), training.max_tokens, device)
+        _fit(model, [tokenize(text) for text in texts], labels, training)
+    _predict(model, tokenize, texts)
+
+
 def read_classifier_record(folder: Path) -> dict[str, Any]:
     """How a classifier was made, its held-out accuracy from 0 to 1, and a hash of its weights.
 

@@ -5,9 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 from tqdm import tqdm
 
@@ -17,13 +15,13 @@ from data_prep.fetch.sources import missing_on_request, needs_download, wrong_do
 from data_prep.spec import DatasetSpec
 from repro.errors import StudyError
 from repro.jobs import Job, datasets_of
-from repro.models.checkpoints import BERTSCORE_MODEL, hub_cache, is_cached, weight_bytes
+from repro.models.checkpoints import BERTSCORE_MODEL, fetch_checkpoint, hub_cache, is_cached, weight_bytes
 from repro.run.hardware import Hardware
-from repro.run.measurement import try_model
 from repro.run.memory import memory_limit
 from repro.run.preparation import fetch_model
 from repro.run.processes import workers_on_each
 from repro.run.scheduler import Workers, ask
+from repro.run.trial import Check, Scorer, Trial
 from repro.run.workload import download_bytes, folder_bytes, output_bytes
 from repro.store.layout import Layout
 from repro.store.setup import check_code
@@ -31,18 +29,13 @@ from repro.study import Study
 
 GB = 1e9
 
-
-@dataclass(frozen=True)
-class Check:
-    topic: str
-    verdict: Literal["ok", "note", "FAIL"]
-    text: str  # for a failure, it says what to do
+_Data = Sequence[tuple[DatasetSpec, Check]]
 
 
 def examine(
     study: Study, layout: Layout, raw: Path | None, hardware: Hardware, jobs: Sequence[Job]
 ) -> Iterator[Check]:
-    """The model is downloaded and tried last, and only if nothing else has failed."""
+    """The models are downloaded and tried last, and only if nothing else has failed."""
     with ExitStack() as stack:
         try:
             workers = stack.enter_context(hardware.workers_for(study, len(jobs)))
@@ -51,12 +44,13 @@ def examine(
             return  # without a usable device the rest is moot
         # Those that share this machine's memory. What a cluster's nodes have is not known here.
         local_workers = None if hardware.ray else min(len(jobs), workers.room())
+        data = [(spec, _examine_data(spec, layout, raw)) for spec in datasets_of(study, jobs)]
         failed = False
-        for check in _inspect(study, layout, raw, jobs, workers.device, local_workers):
+        for check in _inspect(study, layout, raw, jobs, data, workers.device, local_workers):
             failed |= check.verdict == "FAIL"
             yield check
         if not failed:
-            yield _examine_training(study, jobs, workers, local_workers or 1)
+            yield from _try_out(study, jobs, _scorers(study, data, layout), workers, local_workers or 1)
 
 
 def _inspect(
@@ -64,6 +58,7 @@ def _inspect(
     layout: Layout,
     raw: Path | None,
     jobs: Sequence[Job],
+    data: _Data,
     device: str,
     local_workers: int | None,
 ) -> Iterator[Check]:
@@ -78,13 +73,11 @@ def _inspect(
     except StudyError as error:
         yield Check("code", "FAIL", str(error))
 
-    specs = datasets_of(study, jobs)
-    data = [_examine_data(spec, layout, raw) for spec in specs]
-    yield from data
-    available = [spec for spec, check in zip(specs, data, strict=True) if check.verdict == "ok"]
+    yield from (check for _, check in data)
 
     sizes, to_fetch = [], 0
-    for name, revision in _models(study, available, layout):
+    scorers = dict.fromkeys(_scorers(study, data, layout).values())
+    for name, revision in ((study.locate(study.model), study.revision), *scorers.items()):
         try:
             sizes.append(weight_bytes(name, revision))
         except StudyError as error:
@@ -101,7 +94,7 @@ def _inspect(
     outputs = max(1, output_bytes(study, layout, jobs) - folder_bytes(layout.out))
     needs = {
         (layout.out, "OUT or --out"): outputs,
-        (cache_folder(), "AL4NLG_CACHE"): download_bytes(available, layout, raw),
+        (cache_folder(), "AL4NLG_CACHE"): download_bytes(_available(data), layout, raw),
         (hub_cache(), "HF_HOME"): to_fetch,
     }
     yield from _examine_folders({place: size for place, size in needs.items() if size})
@@ -123,29 +116,28 @@ def _examine_data(spec: DatasetSpec, layout: Layout, raw: Path | None) -> Check:
         return Check("data", "FAIL", str(error))
 
 
-def _models(study: Study, specs: Sequence[DatasetSpec], layout: Layout) -> Iterator[tuple[str, str | None]]:
-    yield study.locate(study.model), study.revision
-    g_score = any(spec.resolved_task.metric == "g_score" for spec in specs)
-    if g_score or any(spec.runs_filter and not layout.is_prepared(spec.name) for spec in specs):
-        yield BERTSCORE_MODEL, None
-    if g_score:
-        yield study.locate(study.formality_model), None
+def _available(data: _Data) -> list[DatasetSpec]:
+    return [spec for spec, check in data if check.verdict == "ok"]
 
 
-def _examine_training(study: Study, jobs: Sequence[Job], workers: Workers, neighbors: int) -> Check:
-    longest = max((spec.resolved_task for spec in datasets_of(study, jobs)), key=lambda t: t.max_new_tokens)
+def _scorers(study: Study, data: _Data, layout: Layout) -> dict[Scorer, str]:
+    """The models that G-Score and the paraphrase filter need for these datasets."""
+    specs = _available(data)
+    if any(spec.resolved_task.metric == "g_score" for spec in specs):
+        return {"BERTScore": BERTSCORE_MODEL, "classifier": study.locate(study.formality_model)}
+    filters = any(spec.runs_filter and not layout.is_prepared(spec.name) for spec in specs)
+    return {"BERTScore": BERTSCORE_MODEL} if filters else {}
+
+
+def _try_out(
+    study: Study, jobs: Sequence[Job], scorers: dict[Scorer, str], workers: Workers, neighbors: int
+) -> list[Check]:
     try:
-        trial = ask(workers, try_model, study, *fetch_model(study), workers.device, longest, neighbors)
-    except (StudyError, RuntimeError) as error:  # PyTorch reports a kernel's failure as the latter
-        return Check("training", "FAIL", str(error))
-    text = (
-        f"a {trial.precision} step on {trial.examples} x {study.max_input_tokens} tokens took "
-        f"{trial.seconds:.1f} s and {trial.peak}, and the model decodes"
-    )
-    if trial.examples == study.batch_size:
-        return Check("training", "ok", text)
-    advice = "If your inputs are that long, lower batch_size or max_input_tokens, or use fewer --workers."
-    return Check("training", "note", f"{text}. A batch of {study.batch_size} may not fit. {advice}")
+        for name in scorers.values():
+            fetch_checkpoint(name)  # here, because a cluster's nodes may be offline
+        return ask(workers, Trial(study, jobs, scorers, *fetch_model(study), workers.device, neighbors).run)
+    except StudyError as error:
+        return [Check("trial", "FAIL", str(error))]
 
 
 def _examine_memory(weights: int, workers: int, gpu_memories: Sequence[int]) -> Iterator[Check]:

@@ -1,4 +1,4 @@
-"""Trying a study's model on this machine: whether a full-size step runs, and what each step costs."""
+"""What each step of a study costs on this machine."""
 
 import logging
 import math
@@ -11,15 +11,13 @@ from time import perf_counter
 from data_prep.corpora.demo import PARAPHRASES
 from data_prep.examples import Example, read_examples
 from data_prep.spec import DatasetSpec
-from data_prep.tasks import Prompt, Task
 from repro.jobs import Job, datasets_of, draw_pool
 from repro.metrics import make_metric
 from repro.models.checkpoints import Checkpoint
 from repro.models.engines import load_learner
-from repro.models.learner import EngineName, EngineSettings, Precision
+from repro.models.learner import EngineName, EngineSettings
 from repro.run.examination import Examination
 from repro.run.hardware import Hardware, precision_on
-from repro.run.memory import Peak, available_memory, peak_memory
 from repro.run.preparation import Preparation, fetch_model
 from repro.run.workload import DatasetCosts, Rates
 from repro.store.shared import SharedWork
@@ -28,19 +26,8 @@ from repro.study import Study
 
 log = logging.getLogger(__name__)
 
-DECODED_TOKENS = 4  # after the trial's step
 ENOUGH_SECONDS = 2.0  # for each step that is measured
 LONG_CPU_SECONDS = 8.0  # a sample that takes this long already keeps a CPU busy
-
-
-@dataclass(frozen=True)
-class Trial:
-    """One training step at full size, which shows a wrong driver or too little memory at once."""
-
-    precision: Precision
-    examples: int  # in the largest step, which is less than a batch if more might not have fitted
-    seconds: float  # of that step
-    peak: Peak
 
 
 @dataclass(frozen=True)
@@ -50,27 +37,6 @@ class Estimate:
     workers: int  # that would share the jobs
     model_width: int | None
     on_stand_ins: list[str]  # the datasets whose own text was not measured
-
-
-def try_model(
-    study: Study, checkpoint: Checkpoint, engine: EngineName, device: str, task: Task, neighbors: int
-) -> Trial:
-    """Every input and target is as long as allowed. `neighbors` workers share this machine's main memory."""
-    budget = available_memory() / neighbors
-    settings = _one_epoch(study.engine_settings(device, precision_on(device, study), task))
-    learner = load_learner(engine, checkpoint, settings)
-    prompt, target = Prompt("", "the " * study.max_input_tokens, ""), "the " * task.max_new_tokens
-    loaded = peak_memory(device).main
-    # Linux kills a process that outgrows main memory, so there the step is doubled only while that is safe.
-    examples = 1 if device == "cpu" else study.batch_size
-    while True:
-        seconds = _seconds(lambda n: learner.fit([prompt] * n, [target] * n, seed=0), examples)
-        if examples == study.batch_size or loaded + 2 * (peak_memory(device).main - loaded) > budget:
-            break
-        examples = min(study.batch_size, 2 * examples)
-    learner.configure(replace(settings, max_new_tokens=DECODED_TOKENS))
-    learner.generate([prompt])
-    return Trial(settings.precision, examples, seconds, peak_memory(device))
 
 
 def estimate(
@@ -121,7 +87,7 @@ def _time_steps(
     log.info("measuring %s", spec.title)
     task = spec.resolved_task
     prompts, targets = [task.prompt(example) for example in pool], [example.references[0] for example in pool]
-    learner = load_learner(engine, checkpoint, _one_epoch(settings))
+    learner = load_learner(engine, checkpoint, one_epoch(settings))
     learner.embed(prompts[:1])  # the first call pays for starting the device
     reads = {read for label in study.strategies for read in reads_of(study.variant(label).name)}
     # G-Score's models may not exist yet, and cost little beside a generator.
@@ -137,8 +103,8 @@ def _time_steps(
 
     def each(step: Callable[[int], object], most: int, *, first: int = 16) -> float:
         if settings.device == "cpu":
-            return seconds_each(partial(_seconds, step), 2, min(most, len(pool)), LONG_CPU_SECONDS)
-        return seconds_each(partial(_seconds, step), first, min(most, len(pool)))
+            return seconds_each(partial(seconds_of, step), 2, min(most, len(pool)), LONG_CPU_SECONDS)
+        return seconds_each(partial(seconds_of, step), first, min(most, len(pool)))
 
     # Training comes first, because fine-tuning changes how long the outputs are.
     typical_labels = (study.schedule[0] + sum(study.schedule)) // 2
@@ -172,13 +138,13 @@ def seconds_each(
     return elapsed / count
 
 
-def _seconds(step: Callable[[int], object], count: int) -> float:
+def seconds_of(step: Callable[..., object], *arguments: object) -> float:
     started = perf_counter()
-    step(count)
+    step(*arguments)
     return perf_counter() - started
 
 
-def _one_epoch(settings: EngineSettings) -> EngineSettings:
+def one_epoch(settings: EngineSettings) -> EngineSettings:
     return replace(settings, training=replace(settings.training, epochs=1))
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -121,6 +122,19 @@ def _run_with_refills(
                     waiting[batch.position] = batch
                     break
         del batch  # before the next one is allocated
+
+
+def refill_once(model: T5, prompt: TokenIds, sizes: Sizes) -> None:
+    """Make two batches meet, whatever the model would write: of each one's three rows, two stop at once."""
+    limit, stop = 2 * _MEETING_STEPS, 1
+
+    def choose(logits: Tensor, rows: Indices, _: int) -> tuple[Tensor, Tensor]:
+        return send(np.where(rows % 3 < 2, stop, 0), logits.device), _unmeasured(logits.amax(-1))
+
+    three_rows = math.ceil(sizes.batch_tokens * sizes.share(np.full(3, len(prompt)), limit))
+    decode(
+        model, [prompt] * 6, [stop], limit, replace(sizes, batch_tokens=three_rows), choose, lambda _: None
+    )
 
 
 def best_tokens(logits: Tensor) -> tuple[Tensor, Tensor]:

@@ -20,6 +20,7 @@ from repro.models.fast.decoding import (
     decode,
     most_likely,
     most_likely_with_measures,
+    refill_once,
     sampler,
 )
 from repro.models.fast.kernels import Dropout, keep_freed_memory, no_dropout, seeded_dropout
@@ -135,6 +136,10 @@ class FastLearner:
             raise ModelError("the model's output is not finite")
         embeddings /= np.array(lengths, np.float32)[:, None]
         return embeddings
+
+    @torch.inference_mode()
+    def try_refilling(self, prompt: Prompt) -> None:
+        refill_once(self._model(), self.codec.encode_prompts([prompt])[0], self.sizes)
 
     def save(self, folder: Path) -> None:
         model = copy.deepcopy(self.base)

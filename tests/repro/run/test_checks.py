@@ -10,14 +10,16 @@ import torch
 
 from data_prep.atomic import write_text
 from repro.jobs import Job
-from repro.models import devices
+from repro.models import bertscore, devices, formality
 from repro.models.devices import has_kernels
+from repro.models.fast.decoder import Decoder
 from repro.models.fast.learner import FastLearner
-from repro.run import measurement
+from repro.run import doctor, measurement, preparation, trial
 from repro.run.memory import memory_limit
 from repro.store.layout import Layout
 from tests.support.workbench import al4nlg
 
+INFERENCE = "decoding embeddings entropies dropout refilling"
 TORCH_2_0_1 = ["sm_37", "sm_50", "sm_60", "sm_70", "sm_75", "sm_80", "sm_86"]
 
 
@@ -49,7 +51,8 @@ def test_the_cpu_may_be_asked_for(bench):
     bench.write(needs_gpu=True)
     output = bench.succeeds("doctor")
     assert [line.split()[:2] for line in output.splitlines()] == [
-        ["ok", topic] for topic in ("device", "data", "model", "memory", "disk", "training")
+        ["ok", topic]
+        for topic in ("device", "data", "model", "memory", "disk", "training", *INFERENCE.split())
     ]
 
 
@@ -89,8 +92,68 @@ def test_doctor_trains_on_a_batch_of_the_longest_inputs_and_names_a_kernel_that_
     assert lengths[-1] == [40] * 6
 
 
+def tried(output):
+    """The topics after the training step."""
+    return " ".join(line.split()[1] for line in output.partition("ok   training")[2].splitlines()[1:])
+
+
+@pytest.mark.parametrize(
+    ("settings", "options", "topics"),
+    [
+        ({}, ["--strategy", "random"], "decoding embeddings refilling"),
+        ({"analysis_batch": 0}, ["--strategy", "mte"], "decoding entropies refilling"),
+        ({"analysis_batch": 0, "num_beams": 2}, ["--strategy", "coreset"], "beams embeddings"),
+        ({"analysis_batch": 0, "engine": "reference"}, ["--strategy", "mc_dropout"], "decoding dropout"),
+    ],
+)
+def test_doctor_tries_only_what_the_jobs_will_use(bench, settings, options, topics):
+    bench.write(**settings)
+    assert tried(bench.succeeds("doctor", *options)) == topics
+
+
+def break_kernel(monkeypatch, owner, name, when=lambda *_: True):
+    def broken(*arguments, **keywords):
+        if when(*arguments):
+            raise RuntimeError("CUDA error: misaligned address")
+        return real(*arguments, **keywords)
+
+    real = getattr(owner, name)
+    monkeypatch.setattr(owner, name, broken)
+
+
+@pytest.fixture
+def with_g_score(bench, formality_model, monkeypatch):
+    monkeypatch.setattr(doctor, "BERTSCORE_MODEL", preparation.BERTSCORE_MODEL)
+    bench.write(
+        [{}, {"name": "formal", "task": "formality", "metric": "g_score"}], formality_model=formality_model
+    )
+    return bench
+
+
+def test_doctor_tries_the_scorers_of_the_datasets_that_will_run_and_keeps_nothing(with_g_score, tmp_path):
+    assert tried(with_g_score.succeeds("doctor")) == f"{INFERENCE} BERTScore classifier"
+    assert tried(with_g_score.succeeds("doctor", "--dataset", "words")) == INFERENCE
+    assert not (tmp_path / "cache").exists()
+
+
+@pytest.mark.parametrize(
+    ("topic", "kernel"),
+    [
+        ("entropies", (FastLearner, "entropies")),
+        ("dropout", (FastLearner, "dropout_samples")),
+        ("refilling", (Decoder, "regroup", lambda _, *others: others)),  # only when two batches meet
+        ("BERTScore", (bertscore, "_f1")),
+        ("classifier", (torch.optim.AdamW, "step")),
+        ("classifier", (formality, "_predict")),
+    ],
+)
+def test_doctor_ends_with_the_step_that_fails(with_g_score, monkeypatch, topic, kernel):
+    break_kernel(monkeypatch, *kernel)
+    assert re.search(f"FAIL {topic} +CUDA error: misaligned address\nError", with_g_score.fails("doctor"))
+
+
 def test_doctor_stops_before_a_step_that_main_memory_may_not_hold(bench, monkeypatch):
-    monkeypatch.setattr(measurement, "available_memory", lambda: 1)
+    monkeypatch.setattr(trial, "available_memory", lambda: 1)
     assert re.search("note training .* on 1 x 512 tokens .* batch of 8 may not fit", bench.succeeds("doctor"))
 
 
