@@ -11,8 +11,11 @@ from data_prep.files import home_expanded
 from repro.errors import StudyError
 from repro.jobs import Part
 from repro.metrics.scoring import score
+from repro.run import start
 from repro.run.hardware import Hardware
 from repro.run.launch import RunSummary, run_study
+from repro.store.layout import Layout
+from repro.store.records import Store
 from repro.store.tidy import ScoreRow, read_scores
 from repro.strategies.state import Picks, PoolState
 from repro.strategies.variants import StrategyEntry, read_entry
@@ -29,6 +32,7 @@ def run(
     out: str | Path,
     *,
     raw: str | Path | None = None,
+    start_from: str | Path | None = None,
     device: str | None = None,
     workers: int | None = None,
     threads: int | None = None,
@@ -44,8 +48,11 @@ def run(
     """
     study = study if isinstance(study, Study) else load_study(study)
     entries = [strategies] if isinstance(strategies, str | dict) or callable(strategies) else list(strategies)
+    study = study.including(new) if (new := [e for e in entries if not isinstance(e, str)]) else study
+    if start_from:
+        start.start_from(Layout(home_expanded(start_from)), Store(Layout(home_expanded(out)), study))
     summary = run_study(
-        study.including(new) if (new := [e for e in entries if not isinstance(e, str)]) else study,
+        study,
         home_expanded(out),
         home_expanded(raw) if raw else None,
         Hardware(device, workers, threads, ray),

@@ -62,9 +62,17 @@ class _Unsplit:
 
 
 def make_dataset(
-    spec: DatasetSpec, version: int, test_size: int, raw: Path | None, score_clusters: ClusterScorer
+    spec: DatasetSpec,
+    version: int,
+    test_size: int,
+    raw: Path | None,
+    score_clusters: ClusterScorer,
+    chosen: Path | None = None,
 ) -> MadeDataset:
-    """The dataset as that `version` of the rules makes it. Downloads the files that are missing."""
+    """The dataset as that `version` of the rules makes it. Downloads the files that are missing.
+
+    `chosen` lists the pairs that these very settings have given before, so that nothing is filtered.
+    """
     download_missing(spec, raw)
     corpus, tally, kept_ids, upstream = spec.corpus, Tally(), "", False
     if corpus is None:
@@ -73,7 +81,8 @@ def make_dataset(
         files = find_corpus(spec, corpus, raw)
         log.info("preparing %s", spec.title)
         if corpus.filtered:
-            read = _read_paraphrases(spec, corpus, files, score_clusters, version, tally)
+            listing = spec.model_copy(update={"kept_ids": chosen}) if chosen else spec
+            read = _read_paraphrases(listing, corpus, files, score_clusters, version, tally)
             kept_ids = format_kept_ids(row.example.id for row in read.rows)
         else:
             read = _read_corpus(corpus, files, tally)

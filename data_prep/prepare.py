@@ -6,6 +6,7 @@ A folder that has a record is compared with the dataset's present settings and f
 import json
 import logging
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,15 @@ from data_prep.tables.locations import HubTable, tables_in
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class Precedent:
+    """The dataset as another run has prepared it."""
+
+    origin: str  # that run's folder
+    record: DatasetRecord
+    kept_ids: Path  # used in place of the filter, whose settings the caller has compared
+
+
 def prepare(
     spec: DatasetSpec,
     folder: Path,
@@ -31,26 +41,33 @@ def prepare(
     score_clusters: ClusterScorer,
     replace: bool = False,
     recorded: Mapping[str, str] | None = None,
+    precedent: Precedent | None = None,
 ) -> DatasetRecord:
     """Make what `folder` lacks. The caller keeps other processes out of it.
 
     It is an error if the folder holds other examples than the dataset now gives, unless `replace` says that
     no result depends on them. `recorded` holds the hashes of the pool and test files that existing results
-    were made with. A folder with other hashes is replaced, if possible by the recorded examples.
+    were made with. A folder with other hashes is replaced, if possible by the recorded examples. With a
+    `precedent`, no other examples than its own are written.
     """
+    chosen = precedent.kept_ids if precedent and spec.runs_filter else None
 
-    def make(version: int, spec: DatasetSpec = spec) -> MadeDataset:
-        return make_dataset(spec, version, test_size, raw, score_clusters)
+    def make(version: int, chosen: Path | None = chosen) -> MadeDataset:
+        return make_dataset(spec, version, test_size, raw, score_clusters, chosen)
 
     spec.check_files()
     record = read_dataset_record(folder)
-    if record is None or recorded not in (None, record.sha256):
+    if precedent and (record is None or record.sha256 != precedent.record.sha256):
+        made = make(precedent.record.version)
+        _require_same(spec, test_size, made.record, precedent)
+        record = _write(spec, folder, made)
+    elif record is None or recorded not in (None, record.sha256):
         download_missing(spec, raw)  # once, not for each version
-        made = _as_recorded(make, spec.version, recorded) if recorded else None
-        record = _write(spec, folder, made or make(spec.version))
-    elif changed := _difference(record, spec, test_size, raw):
+        same = _as_recorded(make, spec.version, recorded) if recorded else None
+        record = _write(spec, folder, same or make(spec.version))
+    elif changed := changed_setting(record, spec, test_size) or _changed_source(record, spec, raw):
         version = spec.table_version or record.version
-        if replace:
+        if replace and not precedent:
             record = _write(spec, folder, make(spec.version))
         elif not (_is_quick_to_compare(spec, record) and make(version).record.sha256 == record.sha256):
             raise DataError(
@@ -60,10 +77,34 @@ def prepare(
     hashes = record.file_hashes
     if missing := {name: sha256 for name, sha256 in hashes.items() if not (folder / name).is_file()}:
         if KEPT_IDS in hashes and KEPT_IDS not in missing:
-            spec = spec.model_copy(update={"kept_ids": folder / KEPT_IDS})
-        _restore(folder, make(record.version, spec), missing)
+            chosen = folder / KEPT_IDS
+        _restore(folder, make(record.version, chosen), missing)
     _warn_of_machine_inputs(spec, folder)
     return record
+
+
+def _require_same(spec: DatasetSpec, test_size: int, record: DatasetRecord, precedent: Precedent) -> None:
+    if record.sha256 == precedent.record.sha256:
+        return
+    here, there = _telling_facts(record), _telling_facts(precedent.record)
+    differences = "".join(
+        f"  {fact} is {value} here, and {there.get(fact, 'unknown')} there\n"
+        for fact, value in here.items()
+        if there.get(fact) != value
+    )
+    if setting := changed_setting(precedent.record, spec, test_size):
+        differences = f"  {setting}\n{differences}"
+    raise DataError(
+        f"{spec.title} gives other examples here than it did in {precedent.origin}:\n{differences}"
+        "Use that run's files and settings, or choose the other datasets with --dataset."
+    )
+
+
+def _telling_facts(record: DatasetRecord) -> dict[str, str]:
+    hashes = {source.name: source.sha256 for source in record.sources} | record.sha256
+    counts = {f"{record.unit} read": record.rows_read, "examples kept": record.kept}
+    facts = {f"the sha256 of {name}": sha256[:12] for name, sha256 in hashes.items()}
+    return facts | {f"the number of {name}": f"{count:,}" for name, count in counts.items()}
 
 
 def _as_recorded(
@@ -126,8 +167,8 @@ def _summary(record: DatasetRecord) -> str:
     return f"{counts} {record.unit}" + (f" (dropped {reasons})" if reasons else "")
 
 
-def _difference(record: DatasetRecord, spec: DatasetSpec, test_size: int, raw: Path | None) -> str | None:
-    """The first thing that is not as it was when the record was made. Downloads nothing."""
+def changed_setting(record: DatasetRecord, spec: DatasetSpec, test_size: int) -> str | None:
+    """The first one that is not as it was when the record was made."""
     if spec.table_version not in (None, record.version):
         return f"`table_version` was {record.version} and is now {spec.table_version}"
     settings = data_settings(spec, record.version, test_size)
@@ -140,10 +181,11 @@ def _difference(record: DatasetRecord, spec: DatasetSpec, test_size: int, raw: P
         return f"`kept_ids` ({spec.kept_ids}) lists other pairs"
     if not spec.kept_ids and record.pairs_from == "kept_ids":
         return "`kept_ids` was set and now is not"
-    return _changed_source(record, spec, raw)
+    return None
 
 
 def _changed_source(record: DatasetRecord, spec: DatasetSpec, raw: Path | None) -> str | None:
+    """Downloads nothing."""
     if spec.corpus is None:
         tables = tables_in(spec.pool) + tables_in(spec.test)
         files = [(table, now) for table in tables for now in table_records(table)]

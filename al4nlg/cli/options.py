@@ -12,7 +12,10 @@ from repro.jobs import Part
 from repro.models.engines import ENGINES
 from repro.models.learner import Precision
 from repro.run.hardware import Hardware
-from repro.study import load_study
+from repro.run.start import start_from
+from repro.store.layout import Layout
+from repro.store.records import Store
+from repro.study import Study, load_study
 
 Command = Callable[..., None]
 
@@ -59,6 +62,24 @@ def study(command: Command) -> Command:
     return with_study
 
 
+def start(command: Command) -> Command:
+    """Goes below `study`. The output folder remembers the option, so the command needs to know nothing."""
+
+    @click.option(
+        "--start-from",
+        "origin",
+        type=FOLDER,
+        help="Someone's export. This folder gets the same data, in later runs too.",
+    )
+    @wraps(command)
+    def with_start(study: Study, out: Path, origin: Path | None, **others: Any) -> None:
+        if origin:
+            start_from(Layout(origin), Store(Layout(out), study))
+        command(study=study, out=out, **others)
+
+    return with_start
+
+
 def part(command: Command) -> Command:
     """Pass `part`."""
 
@@ -103,4 +124,4 @@ def hardware(command: Command) -> Command:
 
 def launch(command: Command) -> Command:
     """What `run` takes. Make hands the same options to the commands that check or rehearse a run."""
-    return study(raw(hardware(part(command))))
+    return study(start(raw(hardware(part(command)))))

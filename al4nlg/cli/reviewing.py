@@ -42,6 +42,7 @@ def verify(out: Path, against: Path | None, optional: Sequence[str]) -> None:
 
 @click.command()
 @options.study
+@options.start
 @click.option("--against", type=options.FOLDER, help="The recorded run.  [default: the output folder]")
 @click.option("--round", "number", type=options.COUNT, help="Only this round, from 1.")
 @options.part

@@ -36,6 +36,7 @@ def reproduce(study: Study, out: Path, raw: Path | None, hardware: Hardware, par
 
 @click.command()
 @options.study
+@options.start
 @options.raw
 @options.device
 @options.part

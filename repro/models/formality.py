@@ -18,7 +18,7 @@ from filelock import FileLock
 from sentencepiece import SentencePieceProcessor
 from tqdm import tqdm
 
-from data_prep.fetch.cache import source_sha256
+from data_prep.fetch.cache import cache_folder, source_sha256
 from data_prep.hashing import short_hash
 from repro.errors import ModelError, SettingsError
 from repro.models.batches import length_sorted_batches, training_batches
@@ -80,6 +80,7 @@ def train_classifier(
     *,
     cache: Path,
     device: str,
+    required_key: str | None = None,
     training: ClassifierTraining = ClassifierTraining(),
 ) -> Path:
     """Return the folder of `base` fine-tuned on these sentences, training it unless `cache` has it."""
@@ -91,7 +92,12 @@ def train_classifier(
     checkpoint = fetch_checkpoint(base)
     identity = json.dumps([_FORMAT, checkpoint.revision, asdict(training), data])
     key = hashlib.sha256(identity.encode()).hexdigest()[:16]
-    folder = cache / f"formality-{key}"
+    if required_key not in (None, key):
+        raise SettingsError(
+            "the run that this one starts from made its formality classifier from other sentences, or from "
+            f"another formality_model than {base} at {checkpoint.revision}. Use that run's study file."
+        )
+    folder = classifier_folder(cache, key)
     if folder.is_dir():  # without the lock, so that a read-only cache works
         return folder
     cache.mkdir(parents=True, exist_ok=True)
@@ -127,6 +133,14 @@ def try_classifier(base: str, informal: str, formal: str, device: str) -> None:
         model, tokenize = _load(fetch_checkpoint(base), training.max_tokens, device)
         _fit(model, [tokenize(text) for text in texts], labels, training)
     _predict(model, tokenize, texts)
+
+
+def classifier_cache() -> Path:
+    return cache_folder() / "classifiers"
+
+
+def classifier_folder(cache: Path, key: str) -> Path:
+    return cache / f"formality-{key}"
 
 
 def read_classifier_record(folder: Path) -> dict[str, Any]:

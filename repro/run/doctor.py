@@ -18,12 +18,14 @@ from repro.jobs import Job, datasets_of
 from repro.models.checkpoints import BERTSCORE_MODEL, fetch_checkpoint, hub_cache, is_cached, weight_bytes
 from repro.run.hardware import Hardware
 from repro.run.memory import memory_limit
-from repro.run.preparation import fetch_model
+from repro.run.preparation import fetch_model, must_filter
 from repro.run.processes import workers_on_each
 from repro.run.scheduler import Workers, ask
+from repro.run.start import check_start
 from repro.run.trial import Check, Scorer, Trial
 from repro.run.workload import download_bytes, folder_bytes, output_bytes
 from repro.store.layout import Layout
+from repro.store.records import Store
 from repro.store.setup import check_code
 from repro.study import Study
 
@@ -44,7 +46,7 @@ def examine(
             return  # without a usable device the rest is moot
         # Those that share this machine's memory. What a cluster's nodes have is not known here.
         local_workers = None if hardware.ray else min(len(jobs), workers.room())
-        data = [(spec, _examine_data(spec, layout, raw)) for spec in datasets_of(study, jobs)]
+        data = [(spec, _examine_data(spec, Store(layout, study), raw)) for spec in datasets_of(study, jobs)]
         failed = False
         for check in _inspect(study, layout, raw, jobs, data, workers.device, local_workers):
             failed |= check.verdict == "FAIL"
@@ -100,19 +102,21 @@ def _inspect(
     yield from _examine_folders({place: size for place, size in needs.items() if size})
 
 
-def _examine_data(spec: DatasetSpec, layout: Layout, raw: Path | None) -> Check:
+def _examine_data(spec: DatasetSpec, store: Store, raw: Path | None) -> Check:
+    is_prepared = store.layout.is_prepared(spec.name)
     try:
         spec.check_files()
-        if layout.is_prepared(spec.name):
-            return Check("data", "ok", f"{spec.title} is prepared")
-        if advice := missing_on_request(spec, raw):
+        if not is_prepared and (advice := missing_on_request(spec, raw)):
             return Check("data", "note", f"{advice} Until then it is marked as not run.")
+        check_start(store, spec)
+        if is_prepared:
+            return Check("data", "ok", f"{spec.title} is prepared")
         if fault := wrong_download(spec, raw):
             return Check("data", "note", f"{fault} The other datasets can run.")
         return Check(
             "data", "ok", f"{spec.title} {'will be downloaded' if needs_download(spec, raw) else 'is here'}"
         )
-    except DataError as error:
+    except (DataError, StudyError) as error:
         return Check("data", "FAIL", str(error))
 
 
@@ -125,7 +129,7 @@ def _scorers(study: Study, data: _Data, layout: Layout) -> dict[Scorer, str]:
     specs = _available(data)
     if any(spec.resolved_task.metric == "g_score" for spec in specs):
         return {"BERTScore": BERTSCORE_MODEL, "classifier": study.locate(study.formality_model)}
-    filters = any(spec.runs_filter and not layout.is_prepared(spec.name) for spec in specs)
+    filters = any(must_filter(layout, spec) for spec in specs)
     return {"BERTScore": BERTSCORE_MODEL} if filters else {}
 
 

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from data_prep.errors import DataError, DownloadFailedError
-from data_prep.fetch.cache import cache_folder
 from data_prep.fetch.sources import missing_on_request, needs_download, wrong_download
 from data_prep.hashing import sha256_of
 from data_prep.prepare import prepare
@@ -19,6 +18,7 @@ from repro.models.checkpoints import BERTSCORE_MODEL, Checkpoint, fetch_checkpoi
 from repro.models.engines import resolve_engine
 from repro.models.learner import EngineName
 from repro.run.examination import Examination
+from repro.run.start import check_start, checked_start, read_start, start_from_own_ids
 from repro.store.as_made import task_for_metric
 from repro.store.checksums import pin
 from repro.store.layout import Layout
@@ -34,6 +34,10 @@ def fetch_model(study: Study) -> tuple[Checkpoint, EngineName]:
     """The files of the study's model, and the engine that will run it."""
     checkpoint = fetch_checkpoint(study.locate(study.model), study.revision)
     return checkpoint, resolve_engine(study.engine, checkpoint)
+
+
+def must_filter(layout: Layout, spec: DatasetSpec) -> bool:
+    return spec.runs_filter and not (layout.is_prepared(spec.name) or layout.start(spec.name).is_dir())
 
 
 @dataclass(frozen=True)
@@ -70,6 +74,10 @@ class Preparation:
         unavailable = {spec.name: advice for spec in specs if (advice := self.how_to_request(spec))}
         for advice in unavailable.values():
             log.warning("%s Until then it is marked as not run.", advice)
+        start_from_own_ids(self.store)
+        for spec in specs:
+            if spec.name not in unavailable:
+                check_start(self.store, spec)
         prepared = Prepared(*fetch_model(self.study), [*unavailable])
         for spec in specs:
             try:
@@ -93,7 +101,7 @@ class Preparation:
                 log.warning("%s", fault)
                 return None
             is_missing = needs_download(spec, self.raw) or self.how_to_request(spec)
-            if spec.corpus and (spec.runs_filter or is_missing):
+            if spec.corpus and (must_filter(self.layout, spec) or is_missing):
                 return None
         try:
             return self.examples(spec)
@@ -105,10 +113,10 @@ class Preparation:
         from repro.models.bertscore import BertScorer
 
         folder, score = self.layout.data(spec.name), BertScorer(self.device).score_clusters
-        if spec.runs_filter and self.device == "cpu" and not self.layout.is_prepared(spec.name):
+        if must_filter(self.layout, spec) and self.device == "cpu":
             log.warning("%s is filtered on the CPU, where a whole corpus takes many hours", spec.title)
         with self.layout.lock(f"data {spec.name}"):
-            recorded = self.store.data_hashes(spec.name)
+            recorded, start = self.store.data_hashes(spec.name), checked_start(self.store, spec)
             record = prepare(
                 spec,
                 folder,
@@ -117,9 +125,10 @@ class Preparation:
                 score_clusters=score,
                 replace=recorded is None,
                 recorded=recorded,
+                precedent=start.precedent(self.layout, spec.name) if start else None,
             )
             data = load_prepared(folder)
-        if spec.corpus is None and recorded is None and record.version < spec.version:
+        if spec.corpus is None and not (recorded or start) and record.version < spec.version:
             log.info(
                 "%s goes on by the earlier rules that prepared it. For today's, delete %s first.",
                 *(spec.title, folder),
@@ -147,7 +156,7 @@ class Preparation:
 
     def _classifier(self, spec: DatasetSpec, own: PreparedDataset) -> Path:
         """A GYAFC domain is judged by the other's classifier (appendix A.6), a user's dataset by its own."""
-        from repro.models.formality import train_classifier
+        from repro.models.formality import classifier_cache, train_classifier
 
         data = own
         if spec.corpus and (other := OTHER_DOMAIN.get(spec.name)):
@@ -159,13 +168,14 @@ class Preparation:
                 raise DataError(
                     f"{spec.title} is judged by a classifier of {other}: list that with its own `files`"
                 )
-        shown = task_for_metric(self.store, spec)
+        shown, start = task_for_metric(self.store, spec), read_start(self.layout, spec.name)
         return train_classifier(
             self.study.locate(self.study.formality_model),
             informal=main_texts(data.train, shown),
             formal=[example.references[0] for example in data.train],
             held_out_informal=main_texts(data.test, shown),
             held_out_formal=[example.references[0] for example in data.test],
-            cache=cache_folder() / "classifiers",
+            cache=classifier_cache(),
             device=self.device,
+            required_key=start.classifier_key if start else None,
         )

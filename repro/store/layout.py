@@ -36,6 +36,9 @@ class Layout:
     def data(self, dataset: str) -> Path:
         return self.out / "data" / file_name(dataset)
 
+    def start(self, dataset: str) -> Path:
+        return self.out / "start" / file_name(dataset)
+
     def is_prepared(self, dataset: str) -> bool:
         return (self.data(dataset) / RECORD).is_file()
 
