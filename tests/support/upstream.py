@@ -154,6 +154,16 @@ def disfluent(numbers):
     return json.dumps(questions).encode()
 
 
+def spoken(numbers):
+    def request(n):
+        marked = f"wake me at [time : {n}] on [date : day {n}]" if n % 2 else f"is alarm {n} on"
+        said = f"wake me at {n} on day {n}" if n % 2 else marked
+        intent = {"scenario": "alarm", "action": "set" if n % 2 else "query"}
+        return json.dumps({"slurp_id": n, "sentence": said, "sentence_annotation": marked, **intent})
+
+    return lines(map(request, numbers)).encode()
+
+
 @cache
 def release_files():
     """The content of every upstream file, by its path under raw/."""
@@ -191,6 +201,8 @@ def release_files():
         "gyafc/GYAFC_Corpus.zip": gyafc(),
         "disflqa/train.json": disfluent(range(200)),
         "disflqa/test.json": disfluent(range(200, 210)),
+        "slurp/devel.jsonl": spoken(TRAIN),
+        "slurp/test.jsonl": spoken(TEST),
     }
 
 

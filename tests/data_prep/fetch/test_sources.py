@@ -16,7 +16,7 @@ from data_prep.spec import DatasetSpec
 from tests.support.upstream import NINE, release_files, squad, write_releases, zipped
 
 MLQA, PARABANK = "mlqa/MLQA_V1.zip", "parabank2/parabank-2.0.zip"
-PINNED = {"disflqa", "mscoco", "newsqa", "mlqa"}
+PINNED = {"disflqa", "mscoco", "newsqa", "mlqa", "slurp"}
 
 
 def cached_files():
