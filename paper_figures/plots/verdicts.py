@@ -125,8 +125,8 @@ def _notes(results: Results, cells: Sequence[Cell]) -> list[str]:
         "The marker is their mean.",
         f"The line is the 95% {kind} interval, corrected for {counted(len(cells), 'comparison')}.",
         f"The band holds the gains too small to matter: under {100 * results.settings.margin:g}% of random's",
-        "mean gain over zero-shot. There is no useful gain if the black tick, a one-sided 95% upper bound,",
-        "lies left of the band's right edge.",
+        "mean gain over the better of zero-shot and copying the input. There is no useful gain if the black",
+        "tick, a one-sided 95% upper bound, lies left of the band's right edge.",
         "The repetitions needed give 80% power for a gain at that edge."
         if any(cell.repetitions_needed for cell in cells)
         else "",

@@ -28,7 +28,9 @@ MOST_NAMED = 8
 WHY_UNDECIDED = {
     TOO_WIDE: "The results fit both no gain and a useful one.",
     TOO_FEW: f"A verdict takes at least {MIN_REPETITIONS} finished repetitions.",
-    NOTHING_GAINED: "Training does not clearly gain over zero-shot, so no strategy can show its worth.",
+    NOTHING_GAINED: (
+        "Training does not clearly gain over both zero-shot and copying, so no strategy can show its worth."
+    ),
     NO_MARGIN: "Without random's score in round 0, there is no margin to judge by.",
     NOT_RUN: "No repetition has finished for both the strategy and random.",
 }
@@ -76,7 +78,7 @@ def _details(results: Results, rows: Rows) -> Iterator[str]:
         (
             NO_USEFUL_GAIN,
             "No useful gain",
-            f" Any gain there is under {share} of what training itself gains.",
+            f" Any gain there is under {share} of what training gains over zero-shot and copying.",
         ),
     ):
         if own := [row for row in rows if row["outcome"] == outcome]:

@@ -13,6 +13,7 @@ import pandas as pd
 
 from paper_figures.names import NOT_RUN, RANDOM
 from paper_figures.results import Dataset, Results
+from paper_figures.stats.baselines import copy_scores
 from paper_figures.stats.comparisons import DECIMALS, differences, significance
 from paper_figures.stats.estimators import ALPHA, MIN_REPETITIONS, Floats, IntervalRule, t_interval
 
@@ -37,7 +38,7 @@ class Cell:
     dataset: Dataset
     strategy: str
     values: Floats  # each whole repetition's mean difference from random
-    gains: Floats  # each whole repetition's mean gain of random over zero-shot
+    gains: Floats  # each whole repetition's mean gain from training on random's labels
     margin: float  # the smallest gain that matters
     rule: IntervalRule
     alpha: float  # of the interval
@@ -112,9 +113,10 @@ def judge_cells(
 
 
 def training_gains(results: Results, dataset: Dataset) -> Floats:
-    """Random's mean gain over zero-shot in each repetition, over the rounds that are compared."""
+    """Random's mean gain in each repetition, over the better of two scores that take no label."""
     scores = results.by_repetition(dataset, RANDOM, [0, *results.compared_rounds(dataset)])
-    return whole_repetitions(scores[:, 1:] - scores[:, :1])
+    for_free = np.maximum(scores[:, :1], copy_scores(results).get(dataset.name, -math.inf))
+    return whole_repetitions(scores[:, 1:] - for_free)
 
 
 def whole_repetitions(table: Floats) -> Floats:

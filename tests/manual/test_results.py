@@ -61,7 +61,7 @@ def test_the_tournament_in_the_manual_is_the_recorded_one():
     verdicts = outcomes(results)
     assert BETTER not in set(verdicts["outcome"])
     assert not verdicts["significant"].any()
-    assert (sum(verdicts["outcome"] == UNDECIDED), len(verdicts)) == (11, 18)
+    assert (sum(verdicts["outcome"] == UNDECIDED), len(verdicts)) == (15, 18)
 
     random = results.scores.query("strategy == 'random'").groupby(["dataset", "labeled"])["score"].mean()
     again = verdicts.query("strategy == 'random_again'").set_index("dataset")["mean"]

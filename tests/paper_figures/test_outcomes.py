@@ -9,7 +9,7 @@ from paper_figures.draw import draw
 from paper_figures.results import read_results
 from paper_figures.stats.comparisons import relative_gains
 from paper_figures.stats.outcomes import outcomes
-from tests.support.made_up import NINE, ONE, make, planted, read_csv, scores_alone
+from tests.support.made_up import NINE, ONE, make, planted, read_csv, scores_alone, with_copy
 
 PAIR = ("random", "mine")
 
@@ -47,6 +47,16 @@ def cell(out, differences, gain=10, **study):
 def test_each_outcome(tmp_path, differences, study, outcome, reason):
     row = cell(tmp_path, differences, **study)
     assert (row["outcome"], row["reason"]) == (outcome, reason)
+
+
+@pytest.mark.parametrize(
+    ("copy", "margin", "reason"),
+    [(15, 2, ""), (25, 1, "the interval is too wide"), (31, math.nan, "no clear gain from training")],
+)
+def test_the_margin_starts_from_the_better_of_zero_shot_and_copying(tmp_path, copy, margin, reason):
+    cell(tmp_path, (-1, 0, 1))  # from 20 to 30
+    row = outcomes(read_results(with_copy(tmp_path, mlqa=copy))).iloc[0]
+    assert (row["margin"], row["reason"]) == (pytest.approx(margin, nan_ok=True), reason)
 
 
 def test_the_repetitions_needed_also_suffice_to_show_trainings_gain(tmp_path):
