@@ -13,6 +13,7 @@ import pandas as pd
 from scipy import stats
 
 from paper_figures.results import Dataset, Results
+from paper_figures.stats.baselines import copy_scores
 from repro.errors import StudyError
 from repro.store.identity import differences, with_strategy_code
 from repro.store.layout import Layout
@@ -31,6 +32,7 @@ class Comparison:
     recorded: float
     rerun: float
     untrained: float  # the zero-shot score
+    copy: float  # the score of copying the input, or NaN
     tolerance: float  # NaN if the record has no two repetitions to take it from
 
     @property
@@ -44,7 +46,7 @@ class Comparison:
     @property
     def is_untrained(self) -> bool:
         """However wide the tolerance, training that changed the record's score must change the rerun's."""
-        return not self.is_equal and abs(self.rerun - self.untrained) <= ROUNDING
+        return not self.is_equal and self._takes_no_training(self.rerun)
 
     @property
     def is_wrong(self) -> bool:
@@ -52,12 +54,19 @@ class Comparison:
 
     @property
     def detects_training(self) -> bool:
-        """The tolerance is less than what training gained."""
-        return replace(self, rerun=self.untrained).is_outside
+        """Neither the untouched model nor a copy of the input would pass."""
+        return all(replace(self, rerun=score).is_outside for score in self._baselines)
 
     @property
     def can_be_judged(self) -> bool:
-        return self.is_equal or self.detects_training
+        return self.detects_training or (self.is_equal and not self._takes_no_training(self.recorded))
+
+    @property
+    def _baselines(self) -> list[float]:
+        return [self.untrained] if math.isnan(self.copy) else [self.untrained, self.copy]
+
+    def _takes_no_training(self, score: float) -> bool:
+        return any(abs(score - baseline) <= ROUNDING for baseline in self._baselines)
 
 
 def require_same_experiment(rerun: Results, record: Results) -> None:
@@ -84,7 +93,7 @@ def accept_rerun(out: Path, record: Path, comparisons: Sequence[Comparison]) -> 
         raise StudyError(f"too few repetitions to judge: the record has no spread on {', '.join(lacking)}")
     if not (judged := [each for each in comparisons if each.can_be_judged]):
         raise StudyError(
-            "too few repetitions to judge: every tolerance is wider than what training gained. "
+            "too few repetitions to judge: the untouched model or a copy of the input would pass as well. "
             "Rerun more repetitions, or another strategy or dataset."
         )
     message = f"Accepted: {len(judged)} of {len(comparisons)} means could be judged, and agree with {record}"
@@ -100,23 +109,24 @@ def accept_round(comparison: Comparison) -> None:
         raise StudyError("the score is not the recorded one")
     if not comparison.can_be_judged:
         raise StudyError(
-            "this round cannot be judged: its score differs, and the record's repetitions are too few or too "
-            "far apart to tell it from an untrained model's. Try a later round or another dataset."
+            "this round cannot be judged: the untouched model or a copy of the input would pass as well. "
+            "Try a later round or another dataset."
         )
 
 
 def compare_runs(rerun: Results, record: Results) -> list[Comparison]:
     """Each strategy's final score and its mean over the rounds, on the repetitions that both have run."""
-    cells = list(_shared_cells(rerun, record))
+    cells, copies = list(_shared_cells(rerun, record)), copy_scores(record)
     comparisons = []
     for dataset, strategy, again in cells:
         recorded = record.curves(dataset, strategy).loc[again.index]
+        baselines = again[0].mean(), copies.get(dataset.name, math.nan)
         trained = [int(number) for number in again.columns[1:]]
         for measure, rounds in (("mean of the rounds", trained), (f"round {trained[-1]}", trained[-1:])):
             reach = tolerance(record, dataset, strategy, rounds, len(again), comparisons=2 * len(cells))
             means = [float(runs[rounds].to_numpy().mean()) for runs in (recorded, again)]
             comparisons.append(
-                Comparison(dataset.title, strategy, measure, means[0], means[1], again[0].mean(), reach)
+                Comparison(dataset.title, strategy, measure, means[0], means[1], *baselines, reach)
             )
     return comparisons
 
@@ -128,7 +138,8 @@ def compare_round(record: Results, run: tuple[str, str, int], number: int, score
     scores = record.scores.set_index(["dataset", "strategy", "repetition", "round"])["score"].to_dict()
     recorded, untrained = (scores[name, strategy, repetition, n] for n in (number, 0))
     reach = tolerance(record, dataset, strategy, [number], averaged=1, comparisons=1)
-    return Comparison(dataset.title, strategy, f"round {number}", recorded, score, untrained, reach)
+    copy = copy_scores(record).get(name, math.nan)
+    return Comparison(dataset.title, strategy, f"round {number}", recorded, score, untrained, copy, reach)
 
 
 def tolerance(

@@ -61,8 +61,8 @@ def spot_check(
 ) -> None:
     """Fine-tune one recorded round again from its recorded picks, and compare the score.
 
-    The round is drawn at random from those that the options leave, and if possible from those in which
-    training gained more than the tolerance.
+    The round is drawn at random from those that the options leave, and if possible from those that neither
+    the untouched model nor a copy of the input would pass.
     """
     from paper_figures.reruns import accept_round, compare_round
     from paper_figures.results import read_results
@@ -134,9 +134,9 @@ def _verify_rerun(out: Path, against: Path) -> None:
 
 
 def _table(comparisons: Sequence["Comparison"]) -> str:
-    rows: list[tuple[str, ...]] = [("", "zero-shot", "recorded", "rerun", "tolerance", "")]
+    rows: list[tuple[str, ...]] = [("", "zero-shot", "copy", "recorded", "rerun", "tolerance", "")]
     for each in comparisons:
-        numbers = (each.untrained, each.recorded, each.rerun, each.tolerance)
+        numbers = (each.untrained, each.copy, each.recorded, each.rerun, each.tolerance)
         cells = ("-" if math.isnan(number) else f"{number:.3f}" for number in numbers)
         rows.append((f"{each.dataset} / {each.strategy}, {each.measure}", *cells, _verdict(each)))
     width = max(len(row[0]) for row in rows)

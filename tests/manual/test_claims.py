@@ -23,11 +23,13 @@ def test_the_verdicts_in_the_manual_are_those_of_the_pilot():
     assert documented == [(str(number), verdict) for number, verdict in enumerate(verdicts, 1)]
 
 
-def test_the_pilot_can_judge_any_job_on_the_dataset_that_the_guide_reruns():
+def test_the_pilot_can_judge_any_strategy_in_the_repetition_that_the_guide_reruns():
     pilot = read_results(ROOT / "results/pilot")
     guide = (ROOT / "docs/reviewing.md").read_text()
-    (dataset,) = re.findall(r'make reproduce STUDY=pilot ARGS="--dataset (\w+)', guide)
-    jobs = pilot.scores[pilot.scores["dataset"] == dataset].groupby(["strategy", "repetition"])
+    ((dataset, number),) = re.findall(
+        r'reproduce STUDY=pilot ARGS="--dataset (\w+) .* --repetition (\d)', guide
+    )
+    jobs = pilot.scores.query(f"dataset == '{dataset}' and repetition == {number}").groupby("strategy")
     comparisons = [each for _, job in jobs for each in compare_runs(replace(pilot, scores=job), pilot)]
-    assert len(comparisons) == 60
+    assert len(comparisons) == 12
     assert [each for each in comparisons if not each.detects_training] == []

@@ -3,12 +3,13 @@ import math
 import numpy as np
 import pytest
 
-from paper_figures.reruns import compare_round, compare_runs
+from paper_figures.reruns import accept_rerun, accept_round, compare_round, compare_runs
 from paper_figures.results import read_results
+from repro.errors import StudyError
 from repro.store.identity import differences
 from repro.store.layout import Layout
 from repro.store.provenance import read_study
-from tests.support.made_up import make, noise
+from tests.support.made_up import make, noise, with_copy
 
 
 def run(out, machine, gain=6, strategies=("random", "mte", "idds"), repetitions=5, **study):
@@ -55,6 +56,25 @@ def test_the_tolerance_of_one_round_is_the_prediction_interval(tmp_path):
     assert (comparison.recorded, comparison.untrained) == (12, 0)
     assert comparison.tolerance == pytest.approx(9.925 * 2 * np.sqrt(2), rel=1e-3)  # t(0.995, 2) = 9.925
     assert not comparison.detects_training
+
+
+def test_a_check_that_a_copy_would_pass_accepts_only_an_equal_score(tmp_path):
+    record, rerun = run(tmp_path, "record"), run(tmp_path, "rerun")
+    job = ("mlqa", "mte", 1)
+    recorded = compare_round(record, job, 2, math.nan).recorded
+    accept_round(compare_round(record, job, 2, recorded + 0.01))
+    assert "Accepted: 6 of 6" in accept_rerun(rerun.out, record.out, compare_runs(rerun, record))
+
+    for copy, passes in ((recorded - 0.1, [recorded]), (recorded, [])):
+        record = read_results(with_copy(record.out, mlqa=copy))
+        for score in (recorded, recorded + 0.01, copy):
+            if score in passes:
+                accept_round(compare_round(record, job, 2, score))
+            else:
+                with pytest.raises(StudyError):
+                    accept_round(compare_round(record, job, 2, score))
+    with pytest.raises(StudyError, match="a copy of the input would pass as well"):
+        accept_rerun(rerun.out, record.out, compare_runs(rerun, record))
 
 
 def test_one_repetition_gives_no_tolerance(tmp_path):
