@@ -67,7 +67,7 @@ def rescored(run, target, change):
     ("recorded", "message"),
     [
         (lambda row: 900 + int(row["repetition"]), "TOO FAR"),
-        (lambda row: 900 * int(row["repetition"]) - 2200, "wider than what training gained"),
+        (lambda row: 900 * int(row["repetition"]) - 2200, "a copy of the input would pass as well"),
     ],
 )
 def test_a_record_that_is_far_off_or_too_wide_accepts_no_rerun(record, tmp_path, recorded, message):
