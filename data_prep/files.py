@@ -19,6 +19,7 @@ from data_prep.errors import DataError
 AnyFile = TypeVar("AnyFile")
 
 _UNREADABLE = (OSError, EOFError, RuntimeError, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
+_FOR_NUL = "\udc00"  # Python 3.10's csv refuses NUL, and no UTF-8 file holds this
 
 
 def home_expanded(path: str | os.PathLike[str]) -> Path:
@@ -136,7 +137,7 @@ def csv_rows(lines: Iterable[str], cell_limit: int, **dialect: Any) -> Iterator[
     def taking() -> Iterator[str]:
         for line in lines:
             taken.append(line)
-            yield line
+            yield line.replace("\0", _FOR_NUL)
 
     reader = csv.reader(taking(), **dialect)
     while True:
@@ -150,5 +151,7 @@ def csv_rows(lines: Iterable[str], cell_limit: int, **dialect: Any) -> Iterator[
             cells, fault = [], error
         finally:
             csv.field_size_limit(usual_limit)
+        if any("\0" in line for line in taken):
+            cells = [cell.replace(_FOR_NUL, "\0") for cell in cells]
         yield CsvRow(start, taken.copy(), cells, fault)
         taken.clear()

@@ -127,7 +127,7 @@ def to_csv(table: pd.DataFrame) -> bytes:
 
 def _csv_cell(value: object) -> str:
     if isinstance(value, str):
-        return protect(value)
+        return protect(value.replace("\0", ""))  # Python 3.10's csv refuses NUL
     if isinstance(value, float):
         # Rounding twice keeps the last bits, in which library versions differ, from deciding a tie.
         return "" if math.isnan(value) else f"{float(f'{value:.12g}') + 0.0:.8g}"

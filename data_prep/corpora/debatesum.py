@@ -18,7 +18,6 @@ def read(members: Sequence[Member], tally: Tally) -> Iterator[CorpusRow]:
 
 
 def _cards(member: Member, tally: Tally) -> Iterator[CorpusRow]:
-    # Python 3.10's csv refuses NUL.
     lines = (line.replace("\0", "").replace("\r\n", "\n") for line in member.text_lines())
     rows = (
         (row.start, row) for row in csv_rows(lines, _CELL_LIMIT, strict=True) if row.fault or any(row.cells)

@@ -130,3 +130,7 @@ def test_names_that_begin_like_a_formula_are_disarmed_and_read_back(tmp_path):
     assert all(line.startswith(b"'") for line in content.splitlines()[1:])
     scores = read_scores(saved(tmp_path, content))
     assert list(scores["dataset"]) == list(scores["strategy"]) == names
+
+
+def test_a_figures_csv_holds_no_nul():
+    assert to_csv(pd.DataFrame({"prompt": ["\0=a\0b"]})) == b"prompt\n'=ab\n"

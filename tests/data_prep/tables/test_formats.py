@@ -323,3 +323,8 @@ def test_json_rows_may_spell_a_column_differently(write):
     table = read_table(write("pool.jsonl", "\n".join(rows)), ["input", "target"])
     assert table.header == ["Input", "Target", "input"]
     assert [row.texts() for row in table.rows] == [["a", "x"], ["b", "y"], ["d", "", "c"]]
+
+
+def test_a_nul_in_a_csv_is_read_alike_on_every_python(tmp_path):
+    (tmp_path / "t.csv").write_text('input,target\na\0b,"c\n\0d"\ne,f\0\0')
+    assert read(tmp_path / "t.csv") == {"a\0b": ("c\n\0d",), "e": ("f",)}
