@@ -1,13 +1,15 @@
 """Monte Carlo BLEU variance (Xiao et al., 2020): how much one input's dropout samples disagree.
 
-Ten samples make 90 ordered pairs. `sacrebleu.sentence_bleu` would tokenize and count 180 times; here each
-distinct sample is counted once, and each pair's matches serve both of its directions.
+Ten samples make 90 ordered pairs. `sacrebleu.sentence_bleu` would tokenize and count 180 times. Here each
+distinct sample is counted once, when it arrives, and each pair's matches serve both of its directions.
 """
 
 import math
+from array import array
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from itertools import combinations
+from dataclasses import dataclass
+from operator import mul
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,13 +17,11 @@ from numpy.typing import NDArray
 from repro.metrics.words import splitter
 from repro.models.learner import Floats
 
-MAX_ORDER = 4
+ORDERS = (1, 2, 3, 4)
 FIRST_PASSES = 3  # hardly any example can be ruled out with fewer
 ROUNDING = 1e-9
 
 Sampler = Callable[[NDArray[np.intp]], list[str]]  # a new sample for each index, which may repeat
-# One set for each order. Repeats are numbered, so an intersection's size is BLEU's clipped count.
-Ngrams = list[set[tuple[tuple[str, ...], int]]]
 
 
 def bleu_variances(samples: Sequence[Sequence[str]], splitting: str) -> list[float]:
@@ -37,14 +37,14 @@ def leading_variances(sample: Sampler, count: int, n: int, passes: int, splittin
     examples lie above that, it is sampled no further. No bound is tighter, because each later sample might
     share no word with any other.
     """
-    samples: list[list[str]] = [[] for _ in range(count)]
+    samples = {row: _Samples(splitting) for row in range(count)}
     sums, drawn, pairs = np.zeros(count), np.zeros(count, int), passes * (passes - 1)
     wanted = np.full(count, min(FIRST_PASSES, passes))
     while wanted.any():
         rows = np.repeat(np.arange(count), wanted)
-        for row, text in zip(rows, sample(rows), strict=True):
-            samples[row].append(text)
-        sums[wanted > 0] = [pair_sum(samples[row], splitting) for row in np.flatnonzero(wanted)]
+        for row, text in zip(rows.tolist(), sample(rows), strict=True):
+            samples[row].add(text)
+        sums[wanted > 0] = [each.pair_sum() for each in samples.values()]
         drawn += wanted
 
         finished, pairs_seen = np.sort(sums[drawn == passes]), drawn * (drawn - 1)
@@ -54,36 +54,66 @@ def leading_variances(sample: Sampler, count: int, n: int, passes: int, splittin
         leaders = np.argsort(np.where(in_reach, -sums / pairs_seen, np.inf), kind="stable")[: 2 * n]
         wanted = in_reach.astype(int)
         wanted[leaders] *= passes - drawn[leaders]
+        samples = {row: each for row, each in samples.items() if wanted[row]}
     return sums / pairs
 
 
 def pair_sum(texts: Iterable[str], splitting: str) -> float:
     """The sum over ordered pairs of (1 - BLEU / 100)^2. It does not depend on the samples' order."""
-    split = splitter(splitting)
-    distinct = [(_ngrams(split(text)), copies) for text, copies in Counter(texts).items()]
-    terms = []  # equal strings count as BLEU 100, and add nothing
-    for (first, first_copies), (second, second_copies) in combinations(distinct, 2):
-        matches = [len(ours & theirs) for ours, theirs in zip(first, second, strict=True)]
-        for output, reference in ((first, second), (second, first)):
-            terms.append(first_copies * second_copies * (1 - _bleu(matches, output, reference)) ** 2)
-    return math.fsum(terms)
+    samples = _Samples(splitting)
+    for text in texts:
+        samples.add(text)
+    return samples.pair_sum()
 
 
-def _ngrams(words: list[str]) -> Ngrams:
-    counts = (Counter(zip(*(words[i:] for i in range(n)), strict=False)) for n in range(1, MAX_ORDER + 1))
-    return [{(gram, copy) for gram, count in order.items() for copy in range(count)} for order in counts]
+@dataclass(slots=True)
+class _Text:
+    """What later samples are compared with. Sets of n-grams would take gigabytes for a large pool."""
+
+    words: str  # one character for each word, which makes an n-gram a substring
+    repeats: dict[str, int]  # the n-grams that occur more than once, and how often
+    copies: int = 1
 
 
-def _bleu(matches: list[int], output: Ngrams, reference: Ngrams) -> float:
+class _Samples:
+    """One example's samples so far."""
+
+    def __init__(self, splitting: str) -> None:
+        self._split = splitter(splitting)
+        self._characters: dict[str, str] = {}  # by word
+        self._texts: dict[str, _Text] = {}
+        self._terms = array("d")  # each text against each earlier one, in both directions
+
+    def add(self, text: str) -> None:
+        if text in self._texts:  # equal strings count as BLEU 100, and add no term
+            self._texts[text].copies += 1
+            return
+        known = self._characters
+        words = "".join([known.setdefault(word, chr(len(known))) for word in self._split(text)])
+        grams = [Counter([words[i : i + n] for i in range(len(words) + 1 - n)]) for n in ORDERS]
+        new = _Text(words, {gram: count for order in grams for gram, count in order.items() if count > 1})
+        for earlier in self._texts.values():
+            matches = [sum(map(earlier.words.__contains__, order)) for order in grams]
+            for gram in new.repeats.keys() & earlier.repeats.keys():  # BLEU's clipped counts
+                matches[len(gram) - 1] += min(new.repeats[gram], earlier.repeats[gram]) - 1
+            self._terms.append((1 - _bleu(matches, len(words), len(earlier.words))) ** 2)
+            self._terms.append((1 - _bleu(matches, len(earlier.words), len(words))) ** 2)
+        self._texts[text] = new
+
+    def pair_sum(self) -> float:
+        copies = [text.copies for text in self._texts.values()]
+        pairs = [ours * theirs for index, ours in enumerate(copies) for theirs in copies[:index]]
+        return math.fsum(map(mul, pairs + pairs, self._terms[::2] + self._terms[1::2]))
+
+
+def _bleu(matches: list[int], output_words: int, reference_words: int) -> float:
     """Sentence BLEU from 0 to 1, with sacrebleu's defaults: exponential smoothing and effective order."""
     if not matches[0]:
         return 0.0
-    product, orders, smoothing = 1.0, 0, 1.0
-    for matched, grams in zip(matches, output, strict=True):
-        if grams:
-            if not matched:
-                smoothing /= 2
-            product *= (matched or smoothing) / len(grams)
-            orders += 1
-    brevity_penalty = math.exp(min(0.0, 1 - len(reference[0]) / len(output[0])))
-    return brevity_penalty * math.pow(product, 1 / orders)
+    product, smoothing, orders = 1.0, 1.0, matches[:output_words]
+    for index, matched in enumerate(orders):
+        if not matched:
+            smoothing /= 2
+        product *= (matched or smoothing) / (output_words - index)
+    brevity_penalty = math.exp(min(0.0, 1 - reference_words / output_words))
+    return brevity_penalty * math.pow(product, 1 / len(orders))

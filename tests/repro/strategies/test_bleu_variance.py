@@ -1,5 +1,6 @@
 from collections import Counter
 from itertools import permutations
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from repro.metrics.words import ENGLISH
+from repro.strategies import bleu_variance
 from repro.strategies.bleu_variance import bleu_variances, leading_variances, pair_sum
 from repro.strategies.state import StrategySettings, choose
 from tests.support.fakes import built_in, state_of
@@ -24,6 +26,12 @@ def test_bleu_variance_equals_its_definition_with_sacrebleu(texts):
     bleus = [100 if a == b else sacrebleu.sentence_bleu(a, [b]).score for a, b in permutations(texts, 2)]
     expected = np.mean((1 - np.array(bleus) / 100) ** 2)
     assert bleu_variances([texts], ENGLISH) == pytest.approx([expected], abs=1e-9)
+
+
+def test_repeated_phrases_are_clipped_as_sacrebleu_clips_them():
+    texts = [" ".join(["a b"] * 7), " ".join(["a b"] * 4), "a a a a a a b", "b a a a a a", "a b a"]
+    bleus = [sacrebleu.sentence_bleu(a, [b]).score for a, b in permutations(texts, 2)]
+    assert pair_sum(texts, ENGLISH) == pytest.approx(np.sum((1 - np.array(bleus) / 100) ** 2), abs=1e-9)
 
 
 def test_bleu_variance_runs_from_agreement_to_disagreement():
@@ -87,6 +95,17 @@ def test_it_holds_for_every_batch_size_and_with_many_ties(seed):
     best = np.argsort(-full, kind="stable")[:n]
     assert np.argsort(-early, kind="stable")[:n].tolist() == best.tolist()
     assert early[best].tolist() == full[best].tolist()
+
+
+def test_each_text_is_split_once_and_each_pair_scored_once_in_each_direction(monkeypatch):
+    learner = FixedSamples(noisy_samples(0, 40, 10))
+    split, bleu = Mock(wraps=str.split), Mock(wraps=bleu_variance._bleu)
+    monkeypatch.setattr(bleu_variance, "splitter", lambda _: split)
+    monkeypatch.setattr(bleu_variance, "_bleu", bleu)
+    leading_variances(learner.draw, 40, 1, 10, ENGLISH)
+    distinct = [len(set(learner.samples[row][:drawn])) for row, drawn in learner.drawn.items()]
+    assert split.call_count == sum(distinct)
+    assert bleu.call_count == sum(count * (count - 1) for count in distinct)
 
 
 def test_a_late_starter_that_just_reaches_the_bound_wins_its_tie():
