@@ -16,7 +16,7 @@ import numpy as np
 from data_prep.examples import Example
 from data_prep.tasks import Task
 from repro.metrics.metric import Score, main_texts
-from repro.metrics.words import ENGLISH, MIXED, for_tokenizer, plain_words, tokenizer_of
+from repro.metrics.words import ENGLISH, MIXED, plain_words, splitter
 from repro.models.learner import Floats
 
 
@@ -28,30 +28,29 @@ class Bleu:
         from sacrebleu.metrics import BLEU
 
         references = [
-            self._prepared(example.references) for _, example in zip(outputs, examples, strict=True)
+            self._tokenized(example.references) for _, example in zip(outputs, examples, strict=True)
         ]
-        tokenizer = tokenizer_of(self.splitting)
-        bleu = BLEU(tokenize=tokenizer, force=True)  # `force` only silences a warning about tokenized text
+        bleu = BLEU(tokenize="none", force=True)  # `force` only silences a warning about tokenized text
         # sacrebleu wants [references][examples], with None where an example has fewer.
-        result = bleu.corpus_score(self._prepared(outputs), list(zip_longest(*references)))
+        result = bleu.corpus_score(self._tokenized(outputs), list(zip_longest(*references)))
         parts = {f"precision_{n}": precision for n, precision in enumerate(result.precisions, 1)}
         parts |= {
             "brevity_penalty": result.bp,
             "output_length": result.sys_len,
             "reference_length": result.ref_len,
         }
-        signature = str(bleu.get_signature()).replace(f"tok:{tokenizer}", f"tok:{self.splitting}")
+        signature = str(bleu.get_signature()).replace("tok:none", f"tok:{self.splitting}")
         return Score(result.score, parts, f"bleu|{signature}")
 
     def each(self, outputs: Sequence[str], examples: Sequence[Example]) -> Floats:
         from sacrebleu.metrics import BLEU
 
-        bleu = BLEU(tokenize=tokenizer_of(self.splitting), effective_order=True)  # as `sentence_bleu` does
-        pairs = zip(self._prepared(outputs), examples, strict=True)
-        return np.array([bleu.sentence_score(text, self._prepared(e.references)).score for text, e in pairs])
+        bleu = BLEU(tokenize="none", effective_order=True)  # as `sentence_bleu` does
+        pairs = zip(self._tokenized(outputs), examples, strict=True)
+        return np.array([bleu.sentence_score(text, self._tokenized(e.references)).score for text, e in pairs])
 
-    def _prepared(self, texts: Sequence[str]) -> list[str]:
-        return [for_tokenizer(text, self.splitting) for text in texts]
+    def _tokenized(self, texts: Sequence[str]) -> list[str]:
+        return [" ".join(words) for words in map(splitter(self.splitting), texts)]
 
 
 class IBleu:
@@ -113,16 +112,15 @@ class RougeL:
         from rouge_score.rouge_scorer import RougeScorer
         from rouge_score.tokenizers import DefaultTokenizer
 
-        english = DefaultTokenizer(use_stemmer=True).tokenize
+        # Stemming is most of the cost, and words recur.
+        english = lru_cache(maxsize=1 << 16)(DefaultTokenizer(use_stemmer=True).tokenize)
         if splitting == ENGLISH:
-            split, self._settings = english, "stemming:yes"
+            split, self._settings = partial(_english_words, english=english), "stemming:yes"
         elif splitting == MIXED:
             split, self._settings = partial(_mixed_words, english=english), f"tok:{MIXED}|stemming:yes"
         else:
             split, self._settings = partial(plain_words, splitting=splitting), f"tok:{splitting}|stemming:no"
-        # Stemming is most of the cost, and every round meets the same references.
-        tokenize = lru_cache(maxsize=1 << 15)(split)
-        self._scorer = RougeScorer(["rougeL"], tokenizer=SimpleNamespace(tokenize=tokenize))
+        self._scorer = RougeScorer(["rougeL"], tokenizer=SimpleNamespace(tokenize=split))
 
     def corpus(self, outputs: Sequence[str], examples: Sequence[Example]) -> Score:
         precision, recall, f1 = self._triples(outputs, examples).mean(axis=0).tolist()
@@ -139,6 +137,10 @@ class RougeL:
             self._scorer.score_multi(example.references, output)["rougeL"] for output, example in pairs
         ]
         return np.asarray(100 * np.array(triples), dtype=float)
+
+
+def _english_words(text: str, english: Callable[[str], list[str]]) -> list[str]:
+    return list(chain.from_iterable(map(english, text.split())))
 
 
 def _mixed_words(text: str, english: Callable[[str], list[str]]) -> list[str]:

@@ -71,16 +71,18 @@ def splitter(name: str) -> Callable[[str], list[str]]:
     """Text -> the tokens that BLEU counts, punctuation included."""
     from sacrebleu.metrics import BLEU
 
-    tokenize = BLEU(tokenize=tokenizer_of(name)).tokenizer
-    return lambda text: list(tokenize(for_tokenizer(text, name).rstrip()).split())
+    tokenizer = ENGLISH if name == MIXED else name
+    tokenize = BLEU(tokenize=tokenizer).tokenizer
+
+    def split(text: str) -> list[str]:
+        text = _for_tokenizer(text, name).rstrip()
+        # No rule of 13a looks past a space. sacrebleu keeps its answers, and words recur where texts do not.
+        return " ".join(map(tokenize, text.split(" ") if tokenizer == ENGLISH else [text])).split()
+
+    return split
 
 
-def tokenizer_of(splitting: str) -> str:
-    """sacrebleu's name of the tokenizer that finishes what `for_tokenizer` begins."""
-    return ENGLISH if splitting == MIXED else splitting
-
-
-def for_tokenizer(text: str, splitting: str) -> str:
+def _for_tokenizer(text: str, splitting: str) -> str:
     if splitting == ENGLISH or text.isascii():
         return text
     composed = unicodedata.normalize("NFC", text)  # Unicode can write é or 한 as one character or in parts

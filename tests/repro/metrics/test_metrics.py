@@ -1,13 +1,19 @@
 import numpy as np
 import pytest
 import sacrebleu
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from rouge_score.rouge_scorer import RougeScorer
 
 from data_prep.examples import Example
 from repro.metrics import make_metric
+from repro.metrics.words import splitter
 from tests.support.tiny_models import sentences
 
 BLEU, IBLEU, ROUGE = (make_metric(name, "cpu") for name in ("bleu", "ibleu", "rouge_l"))
+# Without spaces between them, so that each rule of the tokenizers meets the ends of words and of the text.
+PIECES = [*"aΣİ3.,-'(好", " ", " ", "\n", "\t", "\u00a0", "Running", "&amp;", "&", "lt;", "<skipped>"]
+TEXT = st.lists(st.sampled_from(PIECES), max_size=14).map("".join)
 
 
 def example(*references, source="x"):
@@ -58,3 +64,16 @@ def test_per_example_scores_equal_the_libraries():
         max(scorer.score(reference, o)["rougeL"].fmeasure for reference in e.references) for o, e in pairs
     ]
     assert ROUGE.each(outputs, examples) == pytest.approx(100 * np.array(best))
+
+
+@given(TEXT, TEXT)
+@settings(derandomize=True, deadline=None, max_examples=300, database=None)
+def test_splitting_word_by_word_gives_what_the_libraries_make_of_the_whole_text(text, more):
+    for name in ("13a", "intl", "zh", "char"):
+        assert splitter(name)(text) == sacrebleu.BLEU(tokenize=name).tokenizer(text.rstrip()).split()
+    reference = text + more
+    examples = [example(reference)]
+    assert BLEU.each([text], examples) == [sacrebleu.sentence_bleu(text, [reference]).score]
+    assert BLEU.corpus([text], examples).value == sacrebleu.corpus_bleu([text], [[reference]]).score
+    rouge = RougeScorer(["rougeL"], use_stemmer=True).score(reference, text)["rougeL"]
+    assert ROUGE.each([text], examples) == [100 * rouge.fmeasure]
