@@ -60,7 +60,8 @@ class LearnerCache:
         """The base model with these settings. A learner that was returned earlier must not be used again."""
         key = (engine, checkpoint, settings.device, settings.precision, settings.batch_tokens)
         if self._learner is not None and key == self._key:
-            self._learner.configure(settings)
+            if settings != self._learner.settings:  # otherwise it keeps the pool's tokens
+                self._learner.configure(settings)
             self._learner.fit([], [], seed=0)
         else:
             self.clear()  # first, because two models may not fit in memory

@@ -51,6 +51,17 @@ def test_a_kept_model_behaves_like_one_that_is_loaded_afresh(t5, engine):
     assert cache.learner(engine, t5, replace(other, batch_tokens=64)).batch_tokens == 64
 
 
+@each_engine
+def test_the_next_job_on_a_dataset_gets_the_base_model_and_the_pools_tokens(t5, engine):
+    cache = LearnerCache()
+    first = cache.learner(engine, t5, SETTINGS)
+    untrained, tokens = first.embed(PROMPTS), first.codec.encode_prompts(PROMPTS)
+    first.fit(PROMPTS, TEXTS, seed=0)
+    kept = cache.learner(engine, t5, replace(SETTINGS))
+    assert np.array_equal(kept.embed(PROMPTS), untrained)
+    assert kept.codec.encode_prompts(PROMPTS)[0] is tokens[0]
+
+
 def test_a_kept_model_checks_the_next_datasets_limits(tmp_path):
     cache, checkpoint, fitting = LearnerCache(), pegasus(tmp_path), replace(SETTINGS, max_input_tokens=40)
     cache.learner("reference", checkpoint, fitting)
