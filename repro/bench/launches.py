@@ -3,6 +3,7 @@
 The engine runs on PyTorch's meta device. That has shapes but no values, and takes the same branches as CUDA.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -13,22 +14,29 @@ import torch
 import transformers
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from repro.bench import SHAPES
 from repro.bench.inputs import flan_config
 from repro.bench.measuring import Cells, table
 from repro.models.batches import length_sorted_batches
-from repro.models.fast.decoder import Decoder, Indices, Sizes, encoder_states, sizes_for
+from repro.models.fast.decoder import Decoder, Indices, Sizes, sizes_for
 from repro.models.fast.decoding import decode, most_likely
+from repro.models.fast.folded import inference_model
 from repro.models.fast.kernels import Dropout, fused_dropout, no_dropout
-from repro.models.fast.model import T5, matrices_of
+from repro.models.fast.model import T5
 from repro.models.fast.training import train
 from repro.models.fast.weights import architecture_of, empty_stacks
 from repro.models.learner import Training
 
 POOL, VOCABULARY, GPU_BYTES, EOS = 10_000, 32_128, 40 * 10**9, 1
 _PRODUCTS = ("mm", "bmm", "addmm_")
+_ATTENTION = {  # the query's place among the arguments, and the number of products
+    "_scaled_dot_product_efficient_attention": (0, 2),
+    "_scaled_dot_product_efficient_attention_backward": (1, 5),  # it computes the scores again
+}
 _NO_KERNEL = ("empty", "empty_like", "new_empty", "new_empty_strided", "_unsafe_view")
 _GATHERS = ("embedding", "index", "index_select", "new_zeros")  # they read no more than they write
 _SCATTERS = ("index_put_", "index_add_")  # they touch only as much as their last argument holds
@@ -57,11 +65,27 @@ class Counter(TorchDispatchMode):
         if not (operation.is_view or name in _NO_KERNEL):
             read, written = _tensors(args), _tensors([result])
             flops = 2 * result.numel() * read[-1].shape[-2] if name in _PRODUCTS else 0
+            if name in _ATTENTION:
+                place, products = _ATTENTION[name]
+                flops = 2 * products * args[place].numel() * args[place + 1].shape[-2]
             moved = (
                 2 * written if name in _GATHERS else 2 * read[-1:] if name in _SCATTERS else read + written
             )
             self.totals += 1, flops, sum(x.numel() * x.element_size() for x in moved)
         return result
+
+
+class FusedAsOnCuda(TorchFunctionMode):
+    """The meta device would take attention apart. CUDA picks the memory-efficient kernel for a bias."""
+
+    def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function is not functional.scaled_dot_product_attention:
+            return function(*args, **kwargs or {})
+        q, k, v, bias, rate = args
+        if any(x.stride(-1) != 1 or any(step % 8 for step in x.stride()[:-1]) for x in (q, k, v, bias)):
+            raise ValueError("CUDA would copy or refuse attention's operands, as their rows are not aligned")
+        bias, kernel = bias.expand(*q.shape[:3], -1), torch.ops.aten._scaled_dot_product_efficient_attention
+        return kernel(q, k, v, bias, q.requires_grad, rate, **kwargs)[0]
 
 
 def _tensors(values: Sequence[Any]) -> list[Tensor]:
@@ -70,7 +94,7 @@ def _tensors(values: Sequence[Any]) -> list[Tensor]:
 
 
 def count(work: Callable[[], object]) -> NDArray[np.float64]:
-    with torch.no_grad(), Counter() as counter:
+    with torch.no_grad(), FusedAsOnCuda(), Counter() as counter:
         work()
     return np.array(counter.totals)
 
@@ -110,10 +134,12 @@ def _rows(plain: T5, with_dropout: T5, sizes: Sizes) -> Iterator[Cells]:
 
 
 def encoding(model: T5, lengths: Indices, sizes: Sizes) -> NDArray[np.float64]:
-    calls = len(list(length_sorted_batches(lengths.tolist(), sizes.encoder_tokens)))
-    return calls * count(
-        lambda: encoder_states(model, _ids([round(lengths.mean())] * (len(lengths) // calls)))
-    )
+    """The call of average size has one longer row, so that it is padded at least as much as the real ones."""
+    pieces = list(length_sorted_batches(lengths.tolist(), sizes.encoder_tokens))
+    padding = sum((lengths[rows].max() - lengths[rows]).sum() for rows in pieces) / len(lengths)
+    average = np.full(len(lengths) // len(pieces), round(lengths.mean()))
+    average[0] += math.ceil(padding)
+    return len(pieces) * count(lambda: model.encoder_states(_ids(average)))
 
 
 def decoding_step(model: T5, prompt: int, steps: Steps, limit: int, sizes: Sizes) -> NDArray[np.float64]:
@@ -157,7 +183,7 @@ def blank_t5(shape: dict[str, int], vocabulary: int, device: str, dtype: torch.d
         modules = transformers.T5ForConditionalGeneration(flan_config(shape, vocabulary))
         modules.lm_head.weight = torch.nn.Parameter(torch.empty_like(modules.shared.weight))
     weights = {name: stack.zero_() for name, stack in empty_stacks(modules, torch.device(device)).items()}
-    return T5(architecture_of(modules), weights, matrices_of(weights, dtype), drop)
+    return inference_model(architecture_of(modules), weights, dtype, drop)
 
 
 def _lengths(median: int, spread: float, longest: int, number: int) -> Indices:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from repro.models.batches import length_sorted_batches
-from repro.models.fast.kernels import allocate, batched_product, no_dropout, send
+from repro.models.fast.kernels import allocate, attention_length, batched_product, no_dropout, send
 from repro.models.fast.model import T5, pack
 from repro.models.fast.weights import Weights
 from repro.models.tokens import TokenIds
@@ -60,7 +60,7 @@ def sizes_for(weights: Weights, dtype: torch.dtype, gpu_memory: int | None, requ
     if gpu_memory is None:  # small pieces stay in the processor's cache
         tokens = requested or _round(_CPU_CACHE_BYTES / token_bytes)
         return Sizes(tokens, encoder_tokens=min(tokens, 1024), band_tokens=2048, head_rows=128)
-    weight_bytes = sum(stack.numel() for stack in weights.values()) * (4 if itemsize == 4 else 4 + itemsize)
+    weight_bytes = sum(stack.numel() for stack in weights.values()) * (4 + itemsize)  # with inference's copy
     tokens = requested or _round((gpu_memory - weight_bytes) * _GPU_CACHE_SHARE / token_bytes)
     encoder_tokens = min(max(tokens // 8, 1), 32768)
     return Sizes(tokens, encoder_tokens, band_tokens=_PROMPT_DISCOUNT * tokens, head_rows=1024)
@@ -123,7 +123,7 @@ class Decoder:
             np.concatenate([b.rows for b in batches]),
             np.concatenate([b.lengths for b in batches]),
         )
-        memory = self._empty(len(rows), lengths.max(), self.memory.shape[2]).zero_()
+        memory = self._empty(len(rows), self._padded(lengths), self.memory.shape[2]).zero_()
         mask, cache = self._empty(*memory.shape[:2]).fill_(-torch.inf), self._empty_cache(len(rows), steps)
         start = 0
         for batch in batches:
@@ -144,7 +144,7 @@ class Decoder:
         distinct = np.unique(sources)
         memory = self._empty(*self.mask.shape, self.model.weights["embedding"].shape[-1]).zero_()
         for piece in length_sorted_batches(self.lengths[distinct].tolist(), self.sizes.encoder_tokens):
-            states = encoder_states(self.model, [prompts[row] for row in distinct[piece]])
+            states = self.model.encoder_states([prompts[row] for row in distinct[piece]])
             memory[send(distinct[piece], self.model.device), : states.shape[1]] = states.to(memory.dtype)
         self._copy_rows(sources, memory)
         return memory
@@ -164,7 +164,11 @@ class Decoder:
     def _empty(self, *shape: int) -> Tensor:
         return allocate(shape, self.model.dtype, self.model.device)
 
-    def _attend_to_past(self, layer: int, qkv: Tensor) -> Tensor:
+    def _padded(self, lengths: Indices) -> int:
+        return attention_length(lengths.max(), self.model.device)
+
+    def _attend_to_past(self, layer: int, x: Tensor) -> Tensor:
+        qkv = self.model.matrices["decoder.qkv"][layer](x)
         rows, heads, seen = len(qkv), self.model.architecture.heads, self.position + 1
         parts, cache = qkv.unflatten(1, (3, -1)).transpose(0, 1), self.cache[layer, :, :seen]
         cache[:, -1] = parts[1:]
@@ -173,11 +177,12 @@ class Decoder:
         scores.view(rows, heads, seen).add_(self.bias[:, self.position, :seen])
         return batched_product(self.model.drop(scores.softmax(-1)), values).view(rows, -1)
 
-    def _attend_to_prompt(self, layer: int, q: Tensor) -> Tensor:
+    def _attend_to_prompt(self, layer: int, x: Tensor) -> Tensor:
         """Project the one query, not the prompt's many tokens: q.(Km) = (K'q).m, and sum a(Vm) = V(sum am).
 
         So no layer computes or stores keys and values for the prompt. All read the same encoder states.
         """
+        q = self.model.matrices["decoder.cross_q"][layer](x)
         heads, width = self.model.architecture.heads, self.memory.shape[-1]
         to_key, to_value = self.model.matrices["decoder.cross_kv"][layer].weight.view(2, heads, -1, width)
         queries = batched_product(q.unflatten(1, (heads, -1)).transpose(0, 1), to_key).transpose(0, 1)
@@ -193,12 +198,5 @@ class Decoder:
         start = 0
         while start < len(self.lengths):
             rows = slice(start, start + max(1, self.sizes.band_tokens // self.lengths[start:].max()))
-            yield rows, self.lengths[rows].max()
+            yield rows, self._padded(self.lengths[rows])
             start = rows.stop
-
-
-def encoder_states(model: T5, prompts: Sequence[TokenIds]) -> Tensor:
-    """[rows, longest, width], with zeros for padding."""
-    packing = pack(prompts, model.device)
-    states = model.encode(model.embed(send(np.concatenate(prompts), model.device)), packing)
-    return packing.pad(states).mul_(packing.mask.eq(0).unsqueeze(-1))

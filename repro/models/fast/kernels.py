@@ -1,9 +1,10 @@
-"""Faster forms of PyTorch's operations: products, where most time goes, the norm, dropout and allocation."""
+"""Faster forms of PyTorch's operations: products, attention, the norm, dropout and allocation."""
 
 import platform
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,10 +18,24 @@ from repro.models.devices import seeded
 
 _FEW_TOKENS = 256
 _MANY_OUTPUTS = 16384  # only a head has more
-_MOST_MATRICES = 65535  # what one batched product of cuBLAS takes
+_MOST_MATRICES = 65535  # what one batched product of cuBLAS takes, and one fused attention
+_ALIGNMENT = 8  # tensor cores and fused attention read bf16 in rows of 16 bytes
+_CPU_TYPES = ("cpu",)
 _X86 = ("x86_64", "AMD64")
 
 Dropout = Callable[[Tensor], Tensor]
+
+
+def like_a_gpu(device: torch.device | str) -> bool:
+    """Whether work is arranged to save memory traffic and launches. Each such call also runs on a CPU.
+
+    A CPU gains less by it, and must go on rounding as it did: spot checks retrain its recorded rounds.
+    """
+    return torch.device(device).type not in _CPU_TYPES
+
+
+def attention_length(longest: int, device: torch.device) -> int:
+    return -(-longest // _ALIGNMENT) * _ALIGNMENT if like_a_gpu(device) else longest
 
 
 class Matrix(NamedTuple):
@@ -55,6 +70,24 @@ def batched_product(left: Tensor, right: Tensor, out: Tensor | None = None) -> T
     if len(left) <= _MOST_MATRICES:
         return torch.bmm(left, right, out=out)
     return torch.cat(list(map(torch.bmm, left.split(_MOST_MATRICES), right.split(_MOST_MATRICES))), out=out)
+
+
+def can_fuse_attention(matrices: int, device: torch.device) -> bool:
+    """The fused kernels of PyTorch 2.0 take no bias, and `torch.nn.attention` came with 2.3."""
+    return like_a_gpu(device) and torch.__version__ >= "2.3" and matrices <= _MOST_MATRICES
+
+
+def fused_attention(q: Tensor, k: Tensor, v: Tensor, bias: Tensor, dropout_rate: float) -> Tensor:
+    """Attention that stores no scores, on [matrices, length, size]. Dropout draws from the global generator.
+
+    A GPU writes [batch, length, heads, size]. So the matrices count as the batch or as the heads, whichever
+    makes the result lie in memory as `q` does.
+    """
+    attention, axis = import_module("torch.nn.attention"), int(q.is_contiguous())
+    q, k, v, bias = (x.unsqueeze(axis) for x in (q, k, v, bias))
+    kinds = attention.SDPBackend  # all but cuDNN, which builds a plan for each new shape
+    with attention.sdpa_kernel([kinds.FLASH_ATTENTION, kinds.EFFICIENT_ATTENTION, kinds.MATH]):
+        return functional.scaled_dot_product_attention(q, k, v, bias, dropout_rate, scale=1.0).squeeze(axis)
 
 
 def _onednn(left: Tensor, right: Tensor) -> Tensor:
@@ -92,6 +125,11 @@ def rms_norm(x: Tensor, gain: Tensor, floor: Tensor, dtype: torch.dtype) -> Tens
     if x.requires_grad:
         return _TrainedNorm.apply(x, gain, floor, dtype)
     return _scaled(x / _lengths(x, floor, dtype), gain, dtype)
+
+
+def unit_rows(x: Tensor, floor: Tensor, dtype: torch.dtype) -> Tensor:
+    """`rms_norm` without its gain."""
+    return torch.div(x, _lengths(x, floor, dtype), out=torch.empty_like(x, dtype=dtype))
 
 
 def _lengths(x: Tensor, floor: Tensor, dtype: torch.dtype) -> Tensor:
@@ -133,7 +171,7 @@ def seeded_dropout(rate: float, seed: int, device: str) -> Iterator[Dropout]:
     """The forward pass is handed its dropout as a function, so there is no mode to leave switched on."""
     if rate == 0:
         yield no_dropout
-    elif device == "cpu":
+    elif not like_a_gpu(device):
         yield partial(_drop, rate=rate, source=np.random.SFC64(seed))
     else:
         with seeded(seed, device):

@@ -12,7 +12,7 @@ from repro.errors import ModelError
 from repro.models.batches import length_sorted_batches, progress_bar, training_batches
 from repro.models.checkpoints import Checkpoint
 from repro.models.devices import memory_limited_by
-from repro.models.fast.decoder import choose_sizes, encoder_states
+from repro.models.fast.decoder import choose_sizes
 from repro.models.fast.decoding import (
     Chooser,
     Decoded,
@@ -23,8 +23,9 @@ from repro.models.fast.decoding import (
     refill_once,
     sampler,
 )
+from repro.models.fast.folded import inference_model
 from repro.models.fast.kernels import Dropout, keep_freed_memory, no_dropout, seeded_dropout
-from repro.models.fast.model import T5, matrices_of
+from repro.models.fast.model import T5
 from repro.models.fast.training import Batch, train
 from repro.models.fast.weights import architecture_of, empty_stacks, read_weights, write_weights
 from repro.models.generation import greedy_config, uniform_draws
@@ -127,7 +128,7 @@ class FastLearner:
         embeddings = np.empty((len(inputs), self.base.config.d_model), np.float32)
 
         def run(rows: Rows) -> Rows:
-            embeddings[rows] = encoder_states(model, [inputs[row] for row in rows]).sum(1).cpu().numpy()
+            embeddings[rows] = model.encoder_states([inputs[row] for row in rows]).sum(1).cpu().numpy()
             return rows
 
         with progress_bar("embedding", len(inputs), self.settings.show_progress) as bar:
@@ -174,4 +175,4 @@ class FastLearner:
 
     def _model(self, drop: Dropout = no_dropout) -> T5:
         with memory_needed_for(f"running {self.checkpoint.name!r}"):
-            return T5(self.architecture, self.weights, matrices_of(self.weights, self.dtype), drop)
+            return inference_model(self.architecture, self.weights, self.dtype, drop)

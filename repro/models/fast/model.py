@@ -11,12 +11,22 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from repro.models.fast.kernels import Dropout, Matrix, batched_product, rms_norm, send
+from repro.models.fast.kernels import (
+    Dropout,
+    Matrix,
+    attention_length,
+    batched_product,
+    can_fuse_attention,
+    fused_attention,
+    no_dropout,
+    rms_norm,
+    send,
+)
 from repro.models.fast.weights import Architecture, Weights
 from repro.models.tokens import TokenIds
 
 Side = Literal["encoder", "decoder"]
-Attention = Callable[[int, Tensor], Tensor]  # a layer's number and its projected input -> [tokens, inner]
+Attention = Callable[[int, Tensor], Tensor]  # a layer's number and its normed input -> [tokens, inner]
 
 
 @dataclass(frozen=True)
@@ -82,7 +92,7 @@ class _Reorder(torch.autograd.Function):
 
 def pack(rows: Sequence[TokenIds], device: torch.device) -> Packing:
     lengths = np.array([len(row) for row in rows])
-    real = np.arange(lengths.max()) < lengths[:, None]
+    real = np.arange(attention_length(lengths.max(), device)) < lengths[:, None]
     return Packing(
         sources=send(real.cumsum().reshape(real.shape) - 1, device),
         cells=send(np.flatnonzero(real), device),
@@ -105,13 +115,23 @@ class T5:
     def dtype(self) -> torch.dtype:
         return self.matrices["head"][0].weight.dtype
 
+    @property
+    def dropout_rate(self) -> float:
+        return 0.0 if self.drop is no_dropout else self.architecture.dropout_rate
+
     def embed(self, tokens: Tensor) -> Tensor:
         return functional.embedding(tokens, self.weights["embedding"][0, 0])
+
+    def encoder_states(self, prompts: Sequence[TokenIds]) -> Tensor:
+        """[rows, at least the longest, width], with zeros for padding."""
+        packing = pack(prompts, self.device)
+        states = self.encode(self.embed(send(np.concatenate(prompts), self.device)), packing)
+        return packing.pad(states).mul_(packing.mask.eq(0).unsqueeze(-1))
 
     def encode(self, x: Tensor, prompts: Packing) -> Tensor:
         bias = self.position_bias("encoder", prompts.longest) + prompts.mask[:, None, None].to(self.dtype)
         bias = bias.flatten(0, 1)
-        return self.run("encoder", x, lambda _, qkv: self._attend_within(prompts, qkv, bias))
+        return self.run("encoder", x, self._attention_within("encoder", prompts, bias))
 
     def teacher_force(self, x: Tensor, targets: Packing, memory: Tensor, prompts: Packing) -> Tensor:
         """The decoder on whole targets. Padding comes last, so the causal bias hides it too."""
@@ -119,15 +139,14 @@ class T5:
         causal = self.position_bias("decoder", targets.longest).repeat(len(targets.mask), 1, 1)
         padding = prompts.mask[:, None, None].to(self.dtype).expand(-1, heads, -1, -1).flatten(0, 1)
 
-        def attend_to_prompt(layer: int, q: Tensor) -> Tensor:
+        def attend_to_prompt(layer: int, x: Tensor) -> Tensor:
+            q = self.matrices["decoder.cross_q"][layer](x)
             k, v = prompts.split_heads(self.matrices["decoder.cross_kv"][layer](memory), 2, heads)
             return targets.join_heads(
                 self._attend(targets.split_heads(q, 1, heads).squeeze(0), k, v, padding)
             )
 
-        return self.run(
-            "decoder", x, lambda _, qkv: self._attend_within(targets, qkv, causal), attend_to_prompt
-        )
+        return self.run("decoder", x, self._attention_within("decoder", targets, causal), attend_to_prompt)
 
     def run(
         self, side: Side, x: Tensor, attend: Attention, attend_to_prompt: Attention | None = None
@@ -137,20 +156,19 @@ class T5:
         def project(name: str, layer: int, x: Tensor) -> Tensor:
             return self.matrices[f"{side}.{name}"][layer](x)
 
-        def norm(x: Tensor, dtype: torch.dtype = self.dtype) -> Tensor:
-            return rms_norm(x, next(gains), self._norm_floor, dtype)
+        def norm(x: Tensor) -> Tensor:
+            return self._norm(x, next(gains))
 
         norms, final_norm = self.weights[f"{side}.norms"], self.weights[f"{side}.final_norm"]
         gains = iter(torch.cat([norms.flatten(0, 1), final_norm[0]]).mul(math.sqrt(x.shape[1])).unbind())
         x = self.drop(x)
         for layer in range(len(norms)):
-            x = self.drop(project("out", layer, attend(layer, project("qkv", layer, norm(x))))) + x
+            x = self.drop(project("out", layer, attend(layer, norm(x)))) + x
             if attend_to_prompt:
-                q = project("cross_q", layer, norm(x))
-                x = self.drop(project("cross_out", layer, attend_to_prompt(layer, q))) + x
+                x = self.drop(project("cross_out", layer, attend_to_prompt(layer, norm(x)))) + x
             hidden = self._activate(project("up", layer, norm(x)))
             x = self.drop(project("down", layer, self.drop(hidden))) + x
-        return self.drop(norm(x, torch.float32))
+        return self.drop(rms_norm(x, next(gains), self._norm_floor, torch.float32))
 
     def logits(self, x: Tensor) -> Tensor:
         return self.matrices["head"][0](x.mul(self.architecture.output_scale))
@@ -169,13 +187,23 @@ class T5:
             by_distance = by_distance.masked_fill(ahead > 0, -math.inf)
         return by_distance.unfold(1, length, 1).flip(1).contiguous().to(self.dtype)
 
-    def _attend_within(self, sequences: Packing, qkv: Tensor, bias: Tensor) -> Tensor:
-        q, k, v = sequences.split_heads(qkv, 3, self.architecture.heads)
-        return sequences.join_heads(self._attend(q, k, v, bias))
+    def _attention_within(self, side: Side, sequences: Packing, bias: Tensor) -> Attention:
+        def attend(layer: int, x: Tensor) -> Tensor:
+            q, k, v = sequences.split_heads(
+                self.matrices[f"{side}.qkv"][layer](x), 3, self.architecture.heads
+            )
+            return sequences.join_heads(self._attend(q, k, v, bias))
+
+        return attend
 
     def _attend(self, q: Tensor, k: Tensor, v: Tensor, bias: Tensor) -> Tensor:
         """All are [rows x heads, length, size]. T5 does not scale its scores."""
+        if can_fuse_attention(len(q), self.device):
+            return fused_attention(q, k, v, bias, self.dropout_rate)
         return batched_product(self.drop(batched_product(q, k.mT).add_(bias).softmax(-1)), v)
+
+    def _norm(self, x: Tensor, gain: Tensor) -> Tensor:
+        return rms_norm(x, gain, self._norm_floor, self.dtype)
 
     @cached_property
     def _norm_floor(self) -> Tensor:

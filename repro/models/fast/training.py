@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.linalg import vector_norm
 from torch.nn import functional
 
-from repro.models.fast.kernels import Dropout, allocate, send
+from repro.models.fast.kernels import Dropout, allocate, like_a_gpu, send
 from repro.models.fast.model import T5, matrices_of, matrix_stacks, pack
 from repro.models.fast.weights import Architecture, Weights
 from repro.models.learner import Training
@@ -146,10 +146,12 @@ class Adafactor:
         if gradient.rows is not None:
             row_factors = row_factors[:, gradient.rows]
         for piece in _pieces(weights):
-            values, factors = _readable(gradient.values[piece]), row_factors[piece]
-            update = torch.mul(values, column_factors[piece], out=values if _is_fp32(values) else None)
-            norm = vector_norm(vector_norm(update, dim=2, keepdim=True) * factors, dim=1, keepdim=True)
-            rms = norm / weights[0].numel() ** 0.5
+            update, factors = (
+                _readable(gradient.values[piece]).mul_(column_factors[piece]),
+                row_factors[piece],
+            )
+            of_rows = vector_norm(update, dim=2, keepdim=True, dtype=torch.float32)
+            rms = vector_norm(of_rows * factors, dim=1, keepdim=True) / weights[0].numel() ** 0.5
             factors = factors * -self.training.learning_rate / rms.clamp(min=1)
             if gradient.rows is None:
                 weights[piece].addcmul_(update, factors)
@@ -170,7 +172,7 @@ def _mean_squares(weights: Tensor, gradient: Gradient) -> list[Tensor]:
 
 def _sums_of_squares(matrices: Tensor) -> list[Tensor]:
     """In fp32, for each row and for each column."""
-    if not matrices.is_cpu:  # a GPU stores no squares
+    if like_a_gpu(matrices.device):  # a GPU stores no squares
         return [vector_norm(matrices, dim=dim, keepdim=True, dtype=torch.float32).square_() for dim in (2, 1)]
     count, height, width = matrices.shape
     by_row, by_column = torch.empty(count, height, 1), torch.zeros(count, 1, width)
@@ -184,15 +186,11 @@ def _sums_of_squares(matrices: Tensor) -> list[Tensor]:
 
 
 def _readable(values: Tensor) -> Tensor:
-    """A GPU reads bf16 directly. A CPU's kernels for mixed types are many times slower than a copy."""
-    return values.float() if values.is_cpu else values
-
-
-def _is_fp32(values: Tensor) -> bool:
-    return values.dtype == torch.float32
+    """A GPU works on bf16 in place. A CPU's kernels for mixed types are many times slower than a copy."""
+    return values if like_a_gpu(values.device) else values.float()
 
 
 def _pieces(weights: Tensor) -> Iterator[slice]:
     """A GPU takes a whole stack in each kernel. A CPU takes as many matrices as fit its cache."""
-    size = max(1, _CPU_PIECE // weights[0].numel()) if weights.is_cpu else len(weights)
+    size = len(weights) if like_a_gpu(weights.device) else max(1, _CPU_PIECE // weights[0].numel())
     return (slice(start, start + size) for start in range(0, len(weights), size))

@@ -6,6 +6,7 @@ from click.testing import CliRunner
 from repro.bench.command import bench
 from repro.bench.launches import count, decoding_steps
 from repro.models.fast.decoder import Sizes
+from repro.models.fast.kernels import can_fuse_attention, fused_attention
 
 
 def test_views_and_allocations_are_free_and_a_product_counts_its_arithmetic():
@@ -14,6 +15,16 @@ def test_views_and_allocations_are_free_and_a_product_counts_its_arithmetic():
     assert count(lambda: left @ right.T).tolist() == [1, 2 * 3 * 5 * 7, 4 * (15 + 35 + 21)]
     rows = torch.empty(2, dtype=torch.long, device="meta")
     assert count(lambda: right.index_select(0, rows).exp()).tolist() == [2, 0, 4 * (20 + 20)]
+
+
+@pytest.mark.skipif(not can_fuse_attention(1, torch.device("meta")), reason="this PyTorch fuses no bias")
+def test_fused_attention_counts_its_products_and_its_bias_and_must_be_aligned():
+    q, bias = (torch.empty(6, 16, size, device="meta", dtype=torch.bfloat16) for size in (64, 16))
+    launches, flops, moved = count(lambda: fused_attention(q, q, q, bias, 0.1))
+    assert (launches, flops) == (1, 2 * 2 * 6 * 16 * 16 * 64)
+    assert moved == 2 * (4 * q.numel() + bias.numel()) + 16  # with the generator's seed and offset
+    with pytest.raises(ValueError, match="not aligned"):
+        count(lambda: fused_attention(q, q[:, :15], q[:, :15], bias[..., :15].contiguous(), 0.1))
 
 
 def test_long_outputs_of_different_batches_share_their_steps():
@@ -30,6 +41,6 @@ def test_the_counts_at_larges_depth_do_not_grow(monkeypatch):
     report = CliRunner().invoke(bench, ["launches", "--device", "cpu"], catch_exceptions=False).output
     cells = [line.split(" | ") for line in report.splitlines() if line.startswith("| ")]
     launches = {row[0].split()[1]: int(row[2].replace(",", "")) for row in cells[1:] if row[2]}
-    assert 24 * 30 < launches["greedy"] < 920
-    assert launches["greedy"] < launches["one"] < 1070
+    assert 24 * 30 < launches["greedy"] < 840
+    assert launches["greedy"] < launches["one"] < 990
     assert 24 * 150 < launches["training"] < 5200

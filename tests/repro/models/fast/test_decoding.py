@@ -7,10 +7,10 @@ import pytest
 import torch
 
 from repro.errors import ModelError, SettingsError
-from repro.models.fast import decoder as decoder_module
 from repro.models.fast.decoder import Decoder
 from repro.models.fast.decoding import entropy_and_log_prob
 from repro.models.fast.learner import FastLearner
+from repro.models.fast.model import T5
 from repro.models.learner import EngineSettings
 from tests.support.engines import both_engines
 from tests.support.tiny_models import prompts_of, sentences
@@ -83,10 +83,8 @@ def test_the_clean_up_of_spaces_can_be_turned_off(t5):
 
 
 def test_a_prompt_is_encoded_once_for_all_its_samples_but_not_under_dropout(t5, monkeypatch):
-    encoded, encode = [], decoder_module.encoder_states
-    monkeypatch.setattr(
-        decoder_module, "encoder_states", lambda model, rows: encoded.extend(rows) or encode(model, rows)
-    )
+    encoded, encode = [], T5.encoder_states
+    monkeypatch.setattr(T5, "encoder_states", lambda model, rows: encoded.extend(rows) or encode(model, rows))
     fast = FastLearner(t5, replace(SETTINGS, max_new_tokens=1))
     fast.sample(PROMPTS[:3], 4, seed=0)
     assert len(encoded) == 3

@@ -5,6 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from data_prep.tasks import Prompt
@@ -12,6 +14,7 @@ from repro.bench.agreement import compare_engines
 from repro.models.devices import resolve_precision
 from repro.models.fast.kernels import batched_product
 from repro.models.fast.learner import FastLearner
+from repro.models.fast.weights import read_weights
 from repro.models.learner import EngineSettings, Training
 from tests.support.engines import all_weights, both_engines
 from tests.support.tiny_models import prompts_of, sentences, tiny_t5
@@ -21,9 +24,17 @@ PROMPTS = prompts_of(sentences(12, np.random.default_rng(0)))
 TARGETS = sentences(12, np.random.default_rng(1))
 
 
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.fixture
+def as_on_a_gpu(monkeypatch):
+    """The CPU makes every call that a GPU would."""
+    monkeypatch.setattr("repro.models.fast.kernels._CPU_TYPES", ())
+
+
+@pytest.fixture(params=["cpu", "cpu-as-gpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def settings(request):
-    return replace(SETTINGS, device=request.param)
+    if request.param == "cpu-as-gpu":
+        request.getfixturevalue("as_on_a_gpu")
+    return replace(SETTINGS, device=request.param.partition("-")[0])
 
 
 def in_both_precisions(checkpoint, settings):
@@ -32,11 +43,77 @@ def in_both_precisions(checkpoint, settings):
     return [FastLearner(checkpoint, replace(settings, precision=name)) for name in ("fp32", "bf16")]
 
 
+class ScoredKeys(TorchFunctionMode):
+    def __init__(self):
+        super().__init__()
+        self.lengths = set()
+
+    def __torch_function__(self, function, _, args=(), kwargs=None):
+        if function in (torch.Tensor.softmax, functional.scaled_dot_product_attention):
+            self.lengths.add(args[0 if function is torch.Tensor.softmax else 3].shape[-1])
+        return function(*args, **kwargs or {})
+
+
 def test_the_engines_agree_in_fp32(t5, settings):
     compare_engines(t5, settings, PROMPTS, TARGETS).check()
     fast, reference = both_engines(t5, settings)
     assert fast.beam_search(PROMPTS, 2) == reference.beam_search(PROMPTS, 2)
     assert fast.sample(PROMPTS, 1, seed=0) == reference.sample(PROMPTS, 1, seed=0)
+
+
+def test_uneven_gains_long_prompts_and_refills_agree_in_fp32(tmp_path, settings):
+    """A fresh model's gains are all 1, so one that was folded into the wrong matrix would not show."""
+    fast, reference = both_engines(tiny_t5(tmp_path), replace(settings, batch_tokens=400))
+    generator = torch.Generator().manual_seed(0)
+    for name, weight in reference.model.named_parameters():
+        if "layer_norm" in name:
+            weight.data.copy_(0.5 + torch.rand(weight.shape, generator=generator))
+    read_weights(reference.model, fast.weights)
+    prompts = [
+        *prompts_of([*sentences(60, np.random.default_rng(2), 30), "cat dog " * 80]),
+        Prompt("", "", ""),
+    ]
+    assert fast.generate(prompts) == reference.generate(prompts)
+    np.testing.assert_allclose(fast.entropies(prompts), reference.entropies(prompts), atol=1e-4, rtol=0)
+    np.testing.assert_allclose(fast.embed(prompts), reference.embed(prompts), atol=1e-4, rtol=0)
+
+
+def test_each_attention_has_dropout_exactly_when_the_other_sites_do(t5, as_on_a_gpu, monkeypatch):
+    rates, softmax, fused = [], torch.Tensor.softmax, functional.scaled_dot_product_attention
+    weights = []  # of the attention that is not fused
+
+    def watched_dropout(x, rate):
+        if weights and x is weights[-1]:
+            rates.append(rate)
+        return x
+
+    def watched_attention(*arguments, **options):
+        rates.append(arguments[4])
+        return fused(*arguments, **options)
+
+    monkeypatch.setattr(torch.Tensor, "softmax", lambda *both: weights.append(softmax(*both)) or weights[-1])
+    monkeypatch.setattr(functional, "scaled_dot_product_attention", watched_attention)
+    monkeypatch.setattr("repro.models.fast.kernels.fused_dropout", watched_dropout)
+    fast = FastLearner(t5, replace(SETTINGS, max_new_tokens=1))
+    fast.generate(PROMPTS)
+    assert not any(rates)
+    sites = t5.config["num_layers"] + 2 * t5.config["num_decoder_layers"]
+    for call in (
+        lambda: fast.dropout_samples(PROMPTS, 1, seed=0),
+        lambda: fast.fit(PROMPTS[:4], TARGETS[:4], 0),
+    ):
+        rates.clear()
+        call()
+        assert rates == [0.1] * sites
+
+
+def test_attention_takes_multiples_of_8_keys(t5, as_on_a_gpu):
+    """Apart from an output's own past in decoding, which grows by one a step."""
+    fast = FastLearner(t5, replace(SETTINGS, max_new_tokens=1))
+    with ScoredKeys() as seen:
+        fast.fit(PROMPTS[:3], TARGETS[:3], seed=0)
+        fast.generate(PROMPTS[:3])
+    assert {keys % 8 for keys in seen.lengths - {1}} == {0}
 
 
 @pytest.mark.parametrize("tied", [False, True])

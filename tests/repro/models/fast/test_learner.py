@@ -88,7 +88,7 @@ def test_flan_t5_larges_batch_leaves_room_on_the_gpu(dtype, memory):
     stacks = {"decoder.qkv": (24, 3, 1024, 1024), "the others": (783_150_080 - 72 * 1024**2,)}
     sizes = sizes_for({n: torch.empty(s, device="meta") for n, s in stacks.items()}, dtype, int(memory), None)
     size = torch.finfo(dtype).bits // 8
-    model, cache = 783e6 * (4 + 2 * (size == 2)), sizes.batch_tokens * 24 * 2 * 1024 * size
+    model, cache = 783e6 * (4 + size), sizes.batch_tokens * 24 * 2 * 1024 * size
     attention = sizes.encoder_tokens * 16 * 512 * size * 5  # bias, scores, softmax, mask and their product
     assert 0.2 * memory < cache < 0.8 * memory - model - attention
 
