@@ -24,7 +24,6 @@ from repro.run.progress import State, job_state
 from repro.run.workload import Workload, recorded_workload
 from repro.store.layout import Layout
 from repro.store.records import Store
-from repro.store.setup import check_code
 from repro.study import Study
 
 
@@ -49,7 +48,6 @@ def rehearse(study: Study, out: Path, raw: Path | None, hardware: Hardware, part
     """
     jobs, folder = part.of(study), out / "rehearsal"
     toy = folder / rehearsal.TOY
-    check_code(study)
     with hardware.workers_for(study, len(jobs)) as workers:
         preparation = Preparation(study, Layout(folder), raw, hardware.local_device())
         summary = rehearsal.rehearse(preparation, jobs, workers)

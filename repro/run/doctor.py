@@ -19,7 +19,7 @@ from repro.models.checkpoints import BERTSCORE_MODEL, fetch_checkpoint, hub_cach
 from repro.run.hardware import Hardware
 from repro.run.memory import memory_limit
 from repro.run.preparation import fetch_model, must_filter
-from repro.run.processes import workers_on_each
+from repro.run.processes import before_the_jobs, workers_on_each
 from repro.run.scheduler import Workers, ask
 from repro.run.start import check_start
 from repro.run.trial import Check, Scorer, Trial
@@ -48,7 +48,7 @@ def examine(
         local_workers = None if hardware.ray else min(len(jobs), workers.room())
         data = [(spec, _examine_data(spec, Store(layout, study), raw)) for spec in datasets_of(study, jobs)]
         failed = False
-        for check in _inspect(study, layout, raw, jobs, data, workers.device, local_workers):
+        for check in _inspect(study, layout, raw, jobs, data, workers, local_workers):
             failed |= check.verdict == "FAIL"
             yield check
         if not failed:
@@ -61,17 +61,17 @@ def _inspect(
     raw: Path | None,
     jobs: Sequence[Job],
     data: _Data,
-    device: str,
+    workers: Workers,
     local_workers: int | None,
 ) -> Iterator[Check]:
     from repro.models.devices import checked_gpus
 
-    gpus = checked_gpus(device) if local_workers else []
+    gpus = checked_gpus(workers.device) if local_workers else []
     names = "; ".join(name for name, _ in gpus) or "the CPU"
     yield Check("device", "ok", names if local_workers else "the cluster's")
 
     try:
-        check_code(study)
+        before_the_jobs(workers, check_code, study)
     except StudyError as error:
         yield Check("code", "FAIL", str(error))
 

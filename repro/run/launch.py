@@ -11,14 +11,15 @@ from repro.errors import StudyError
 from repro.jobs import Job, Part, datasets_of, plan
 from repro.run.hardware import Hardware, precision_on
 from repro.run.memory import Peak, highest
-from repro.run.preparation import Preparation
+from repro.run.preparation import Preparation, Prepared
+from repro.run.processes import before_the_jobs
 from repro.run.progress import Progress
 from repro.run.scheduler import Scheduler, Workers, ask
 from repro.run.worker import Attempt, Outcome
 from repro.store.export import adopt_exported
 from repro.store.layout import Layout
 from repro.store.records import write_notes
-from repro.store.setup import Setup, check_code
+from repro.store.setup import Setup, check_code, strategy_sources
 from repro.store.tables import write_tables
 from repro.study import Study
 
@@ -50,11 +51,10 @@ def run_jobs(
     jobs: Sequence[Job], preparation: Preparation, workers: Workers, last_round: int | None = None
 ) -> RunSummary:
     study, layout = preparation.study, preparation.layout
-    sources = check_code(study)
-    layout.check_writable()
+    sources = strategy_sources(study)
     # A worker gets the study first, so that a fault does not show only after hours of preparation.
     precision = ask(workers, precision_on, workers.device, study)
-    ready = preparation.run(datasets_of(study, jobs))
+    ready = before_the_jobs(workers, _prepare, preparation, jobs)
     setup = Setup(
         study,
         layout,
@@ -86,6 +86,11 @@ def run_jobs(
         unavailable=ready.unavailable,
         peak=highest(attempt.peak for attempt in attempts.values() if attempt.peak),
     )
+
+
+def _prepare(preparation: Preparation, jobs: Sequence[Job]) -> Prepared:
+    check_code(preparation.study)
+    return preparation.run(datasets_of(preparation.study, jobs))
 
 
 def _failures(attempts: dict[Job, Attempt], layout: Layout) -> list[str]:

@@ -1,5 +1,6 @@
 """Workers on this machine: a single one in this process, or a subprocess for each of several."""
 
+import logging
 import os
 import pickle
 import signal
@@ -9,11 +10,14 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from logging.handlers import QueueHandler
 from multiprocessing.connection import Connection, Pipe
 from queue import SimpleQueue
 from threading import Thread
+from types import SimpleNamespace
 from typing import Any
 
+from repro.run.scheduler import Answer, Workers, ask
 from repro.run.worker import Worker, WorkerDiedError, for_the_launcher
 
 # `multiprocessing` would run the user's script again in each worker. The launcher's search path finds the
@@ -83,8 +87,37 @@ class Subprocesses:
         return worker
 
 
+def before_the_jobs(workers: Workers, function: Callable[..., Answer], *arguments: Any) -> Answer:
+    """Do the launcher's own work, in a process that ends unless the launcher is the worker too.
+
+    Only its end makes a process give up a GPU, which in exclusive mode would admit no worker.
+    """
+    if isinstance(workers, ThisProcess):
+        return function(*arguments)
+    return ask(_Deputy(workers.device), function, *arguments)
+
+
+@dataclass(frozen=True)
+class _Deputy:
+    """One subprocess that has the launcher's devices and threads, and speaks through its log."""
+
+    device: str
+
+    def room(self) -> int:
+        return 1
+
+    def start(self, on_round: Callable[[], None] = lambda: None) -> "_Subprocess":
+        return _Subprocess({}, None, None, relays_log=True)
+
+
 class _Subprocess:
-    def __init__(self, environment: Mapping[str, str], threads: int, gpu_share: float | None) -> None:
+    def __init__(
+        self,
+        environment: Mapping[str, str],
+        threads: int | None,
+        gpu_share: float | None,
+        relays_log: bool = False,
+    ) -> None:
         self._connection, theirs = Pipe()
         with theirs:
             self._process = subprocess.Popen(
@@ -94,7 +127,7 @@ class _Subprocess:
                 env={**os.environ, **environment},
                 start_new_session=True,  # Ctrl-C is left to the launcher, which ends the worker's whole group
             )
-        self._write((threads, gpu_share))
+        self._write((threads, gpu_share, relays_log))
 
     def send(self, method: Callable[..., Any], *arguments: Any) -> None:
         self._write((method, arguments))
@@ -104,9 +137,12 @@ class _Subprocess:
 
     def receive(self) -> Any:
         try:
-            answer, failure = self._connection.recv()
+            while isinstance(message := self._connection.recv(), logging.LogRecord):
+                if (logger := logging.getLogger(message.name)).isEnabledFor(message.levelno):
+                    logger.handle(message)
         except (EOFError, ConnectionError):
             raise WorkerDiedError(f"its process ended with the code {self._process.wait()}") from None
+        answer, failure = message
         if failure:
             raise failure
         return answer
@@ -144,7 +180,11 @@ def serve(descriptor: int) -> None:
             os.killpg(os.getpid(), signal.SIGKILL)
 
     Thread(target=listen, daemon=True).start()
-    worker = Worker(*pickle.loads(messages.get()))
+    threads, gpu_share, relays_log = pickle.loads(messages.get())
+    if relays_log:
+        queue: Any = SimpleNamespace(put_nowait=connection.send)
+        logging.basicConfig(level=logging.INFO, format="%(message)s", handlers=[QueueHandler(queue)])
+    worker = Worker(threads, gpu_share)
     while True:
         try:
             method, arguments = pickle.loads(messages.get())

@@ -18,8 +18,10 @@ from repro.jobs import Job, Part, datasets_of
 from repro.run.examination import Examination
 from repro.run.launch import RunSummary, run_jobs
 from repro.run.preparation import Preparation
+from repro.run.processes import before_the_jobs
 from repro.run.scheduler import Workers
 from repro.store.layout import Layout
+from repro.store.setup import check_code
 from repro.study import Study
 
 WHOLE = "whole"  # the folder of the datasets as the study prepares them, except that filters stop early
@@ -47,14 +49,19 @@ def rehearse(preparation: Preparation, jobs: Sequence[Job], workers: Workers) ->
     toy = replace(
         preparation, study=toy_study(study, size), layout=Layout(folder.absolute() / TOY), is_toy=True
     )
-    whole.layout.check_writable()
-    shutil.rmtree(toy.layout.out, ignore_errors=True)  # nothing of an earlier rehearsal may count
-    for spec in datasets_of(study, jobs):
-        if not whole.how_to_request(spec):
-            with suppress(DownloadFailedError):  # the toy study tries again, and reports it
-                data = whole.examples(spec)
-                Examination(preparation.store, spec, data).check_top_score()
-                _keep_longest(data, spec.resolved_task, size, toy.layout.data(spec.name))
+
+    def prepare_toys() -> None:
+        check_code(study)
+        whole.layout.check_writable()
+        shutil.rmtree(toy.layout.out, ignore_errors=True)  # nothing of an earlier rehearsal may count
+        for spec in datasets_of(study, jobs):
+            if not whole.how_to_request(spec):
+                with suppress(DownloadFailedError):  # the toy study tries again, and reports it
+                    data = whole.examples(spec)
+                    Examination(preparation.store, spec, data).check_top_score()
+                    _keep_longest(data, spec.resolved_task, size, toy.layout.data(spec.name))
+
+    before_the_jobs(workers, prepare_toys)
     part = Part({job.dataset for job in jobs}, {job.strategy for job in jobs})
     return run_jobs(part.of(toy.study), toy, workers)
 

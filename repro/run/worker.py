@@ -147,7 +147,7 @@ def is_fatal(error: BaseException) -> bool:
 
 def for_the_launcher(error: Exception) -> Exception:
     """What to raise there when a call has failed in another process."""
-    if is_fatal(error) or isinstance(error, StudyError):
+    if is_fatal(error) or isinstance(error, StudyError | DataError):
         return error
     return StudyError(f"a worker cannot run the study: {error}")
 

@@ -25,14 +25,16 @@ from repro.user_code import METRIC, Parts, source_parts
 _OVERRIDES = {"prompt", "metric", "max_new_tokens", "max_pairs", "language", "clean_up_spaces", "verbatim"}
 
 
-def check_code(study: Study) -> dict[str, str]:
-    """Refuse what cannot be loaded or called, and an unknown language.
-
-    Returns a hash of each user's strategy, by its label.
-    """
+def check_code(study: Study) -> None:
+    """Refuse what cannot be loaded or called, and an unknown language. This calls the users' metrics."""
     for spec in study.datasets:
         check_metric(spec.resolved_task.metric, study.folder)
         splitting_for(spec.language)
+    strategy_sources(study)
+
+
+def strategy_sources(study: Study) -> dict[str, str]:
+    """A hash of each user's strategy, by its label. One that cannot be loaded is refused."""
     variants = {label: study.variant(label) for label in study.strategies}
     for variant in variants.values():
         variant.load(study.folder)

@@ -1,5 +1,6 @@
 """Whatever dies, and however the jobs are spread, the tables are those of an undisturbed run."""
 
+import logging
 import os
 import random
 import re
@@ -12,6 +13,7 @@ import sys
 import threading
 import time
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -40,6 +42,16 @@ def one(state, n):
         time.sleep(0.05)
     return state.highest(state.learner.entropies(state.unlabeled), n)
 two = one
+"""
+NOTING_ITS_PROCESS = """
+import os, pathlib
+def score(outputs, references, inputs):
+    with pathlib.Path(__file__).with_suffix(".pids").open("a+") as noted:
+        print(os.getpid(), file=noted)
+        noted.seek(0)
+        first = int(noted.readline())
+    assert first == os.getpid() or not os.path.exists(f"/proc/{first}")
+    return sum(output in some for output, some in zip(outputs, references))
 """
 # Ray reads its token and its loopback setting once, so each launcher is a process of its own.
 COUNTING_JOINS = """
@@ -261,6 +273,24 @@ def test_a_script_needs_no_main_guard_and_may_pass_any_function(bench):
     bench.out = bench.folder / "out2"
     assert (bench.results(), len(bench.table("selections.csv"))) == (alone, 4 * 2)
     assert len(set(starts(bench)) - {str(script.pid)}) == 2
+
+
+def test_the_data_is_prepared_by_a_process_that_ends_before_the_jobs_start(bench, caplog):
+    """The filter, the classifier and a user's metric may each take hold of the GPU."""
+    (bench.folder / "mine.py").write_text(NOTING_ITS_PROCESS)
+    bench.write(
+        [{"metric": "mine.py:score"}], strategies=["random"], repetitions=2, schedule=[2], analysis_batch=0
+    )
+    run = partial(al4nlg.run, bench.study, bench.out, device="cpu", workers=2, threads=1)
+    with caplog.at_level(logging.INFO):
+        run()
+    preparer, *others = dict.fromkeys((bench.folder / "mine.pids").read_text().split())
+    assert set(others) <= set(starts(bench))
+    assert preparer not in (str(os.getpid()), *starts(bench))
+    assert "words: 32 for the pool and 8 for the test, of 40 examples" in caplog.messages
+    (bench.folder / "pool.jsonl").unlink()
+    with pytest.raises(al4nlg.DataError, match="which does not exist"):
+        run()
 
 
 def test_a_strategy_that_cannot_reach_the_workers_is_refused_before_the_data_is_prepared(bench):
