@@ -12,7 +12,7 @@ import al4nlg as library
 from data_prep.fetch.cache import cache_folder
 from repro.models import bertscore, formality
 from tests.support.upstream import upstream, word_overlap, zipped  # noqa: F401
-from tests.support.workbench import al4nlg
+from tests.support.workbench import al4nlg, read_csv
 
 SMALL = {"strategies": ["random"], "schedule": [2], "pool_size": 6, "test_size": 4, "analysis_batch": 0}
 PARABANK = "parabank2/parabank-2.0.zip"
@@ -70,9 +70,8 @@ def test_later_runs_get_the_exports_data_without_the_option_or_the_export(bench,
     bench.succeeds("data")
     for dataset in ("mscoco", "parabank2", "tldr"):
         assert examples(bench.out, dataset) == examples(theirs, dataset)
-    assert (
-        "6 of 6 means could be judged, and agree" in al4nlg("verify", bench.out, "--against", theirs).output
-    )
+    scores = read_csv(theirs / "results/scores.csv")
+    assert [row for row in bench.table("scores.csv") if row["repetition"] == "1"] == scores
 
     write(bench, {"name": "mscoco", "max_pairs": 20})
     assert f"but `max_pairs` was not set and is now 20. Undo the change, or delete {bench.out}/start" in (
