@@ -5,6 +5,7 @@ distinct sample is counted once, when it arrives, and each pair's matches serve 
 """
 
 import math
+import sys
 from array import array
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -44,18 +45,25 @@ def leading_variances(sample: Sampler, count: int, n: int, passes: int, splittin
         rows = np.repeat(np.arange(count), wanted)
         for row, text in zip(rows.tolist(), sample(rows), strict=True):
             samples[row].add(text)
-        sums[wanted > 0] = [each.pair_sum() for each in samples.values()]
+        sums[wanted > 0] = [each.pair_sum() for row, each in samples.items() if wanted[row]]
         drawn += wanted
 
         finished, pairs_seen = np.sort(sums[drawn == passes]), drawn * (drawn - 1)
-        cutoff = finished[-n] if len(finished) >= n else 0
-        in_reach = (drawn < passes) & (sums + pairs - pairs_seen + ROUNDING >= cutoff)
-        # Those in reach get one more pass. The most promising get all of theirs, which raises the cutoff.
-        leaders = np.argsort(np.where(in_reach, -sums / pairs_seen, np.inf), kind="stable")[: 2 * n]
-        wanted = in_reach.astype(int)
-        wanted[leaders] *= passes - drawn[leaders]
-        samples = {row: each for row, each in samples.items() if wanted[row]}
+        cutoff, bounds = finished[-n] if len(finished) >= n else 0, sums + pairs - pairs_seen
+        in_reach = np.flatnonzero((drawn < passes) & (bounds + ROUNDING >= cutoff))
+        samples = {row: samples[row] for row in in_reach.tolist()}
+
+        # The highest bounds need another pass wherever the cutoff ends, so the others wait for it to rise.
+        # Smaller steps than half the pool would save few samples, and each step waits for its longest output.
+        wanted = np.zeros(count, int)
+        wanted[_highest(bounds, in_reach, count // 2)] = 1
+        leaders = _highest(sums / pairs_seen, in_reach, n)  # finishing these raises the cutoff
+        wanted[leaders] = passes - drawn[leaders]
     return sums / pairs
+
+
+def _highest(values: Floats, rows: NDArray[np.intp], count: int) -> NDArray[np.intp]:
+    return np.take(rows, np.argsort(-values[rows], kind="stable")[:count])
 
 
 def pair_sum(texts: Iterable[str], splitting: str) -> float:
@@ -89,7 +97,7 @@ class _Samples:
             self._texts[text].copies += 1
             return
         known = self._characters
-        words = "".join([known.setdefault(word, chr(len(known))) for word in self._split(text)])
+        words = "".join([known.setdefault(sys.intern(word), chr(len(known))) for word in self._split(text)])
         grams = [Counter([words[i : i + n] for i in range(len(words) + 1 - n)]) for n in ORDERS]
         new = _Text(words, {gram: count for order in grams for gram, count in order.items() if count > 1})
         for earlier in self._texts.values():

@@ -97,6 +97,13 @@ def test_it_holds_for_every_batch_size_and_with_many_ties(seed):
     assert early[best].tolist() == full[best].tolist()
 
 
+def test_examples_with_low_bounds_wait_until_the_cutoff_rules_them_out():
+    steady, wild, settling = [*"aaaaaaaaaa"], [*"abcdefghij"], [*"abcaaaaaaa"]
+    learner = FixedSamples([*[steady] * 15, wild, *[settling] * 14])
+    assert picks_of(learner, 1) == ([15], [1])
+    assert [learner.drawn[row] for row in range(30)] == [*[3] * 15, 10, *[4] * 14]
+
+
 def test_each_text_is_split_once_and_each_pair_scored_once_in_each_direction(monkeypatch):
     learner = FixedSamples(noisy_samples(0, 40, 10))
     split, bleu = Mock(wraps=str.split), Mock(wraps=bleu_variance._bleu)
@@ -120,7 +127,7 @@ def test_each_call_has_its_own_seed_which_follows_from_the_rounds():
         picks_of(learner, 1, seed=seed)
     first, again, other = (learner.seeds for learner in learners)
     assert first == again
-    assert 2 < len(first) <= 8
+    assert 2 < len(first) <= 16
     assert len({*first, *other}) == len(first + other)
 
 
