@@ -6,7 +6,11 @@ import re
 from tests.support.workbench import ROOT
 
 PACKAGES = ("al4nlg", "data_prep", "paper_figures", "repro")
-FROM_OTHER_PROGRAMS = ["The NVIDIA driver on your system is too old", "Killed"]
+FROM_OTHER_PROGRAMS = [
+    "The NVIDIA driver on your system is too old",
+    "CUDA-capable device(s) is/are busy or unavailable",
+    "Killed",
+]
 
 
 def our_texts():
