@@ -46,7 +46,8 @@ class IntervalRule:
     def critical_value(self, count: int, alpha: float) -> float:
         """How many standard errors a two-sided interval reaches. NaN if `count` values give no interval."""
         if not self.anytime_valid:
-            return float(special.stdtrit(count - 1, 1 - alpha / 2))
+            # SciPy's releases differ in the eleventh digit, which shows in the bytes of a PDF.
+            return round(float(special.stdtrit(count - 1, 1 - alpha / 2)), 8)
         # Their martingale reaches 1 / alpha where t^2 / (t^2 + count - 1) equals this share.
         weight = count + PRIOR_PRECISION
         share = (1 - (alpha**2 * PRIOR_PRECISION / weight) ** (1 / count)) * weight / count
