@@ -14,6 +14,7 @@ from repro.models.fast.kernels import (
     can_fuse_attention,
     fused_attention,
     like_a_gpu,
+    no_dropout,
     send,
     unit_rows,
 )
@@ -58,7 +59,8 @@ class FoldedT5(T5):
         positions, padding = self.position_bias("encoder", mask.shape[1]), mask[:, None, None].to(self.dtype)
         if can_fuse_attention(len(mask) * len(positions), self.device):
             bias = (positions + padding).flatten(0, 1)
-            return lambda q, k, v: fused_attention(q, k, v, bias, self.dropout_rate)
+            rate = 0.0 if self.drop is no_dropout else self.architecture.dropout_rate
+            return lambda q, k, v: fused_attention(q, k, v, bias, rate)
 
         def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
             """All rows share one bias, which stays in the cache. Only the last few keys can be padding."""

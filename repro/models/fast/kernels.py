@@ -80,14 +80,14 @@ def can_fuse_attention(matrices: int, device: torch.device) -> bool:
 def fused_attention(q: Tensor, k: Tensor, v: Tensor, bias: Tensor, dropout_rate: float) -> Tensor:
     """Attention that stores no scores, on [matrices, length, size]. Dropout draws from the global generator.
 
-    A GPU writes [batch, length, heads, size]. So the matrices count as the batch or as the heads, whichever
-    makes the result lie in memory as `q` does.
+    A GPU writes [batch, length, heads, size]. The matrices count as heads, so that the result lies in memory
+    position by position.
     """
-    attention, axis = import_module("torch.nn.attention"), int(q.is_contiguous())
-    q, k, v, bias = (x.unsqueeze(axis) for x in (q, k, v, bias))
+    attention = import_module("torch.nn.attention")
+    q, k, v, bias = (x.unsqueeze(0) for x in (q, k, v, bias))
     kinds = attention.SDPBackend  # all but cuDNN, which builds a plan for each new shape
     with attention.sdpa_kernel([kinds.FLASH_ATTENTION, kinds.EFFICIENT_ATTENTION, kinds.MATH]):
-        return functional.scaled_dot_product_attention(q, k, v, bias, dropout_rate, scale=1.0).squeeze(axis)
+        return functional.scaled_dot_product_attention(q, k, v, bias, dropout_rate, scale=1.0).squeeze(0)
 
 
 def _onednn(left: Tensor, right: Tensor) -> Tensor:

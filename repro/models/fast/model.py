@@ -16,9 +16,6 @@ from repro.models.fast.kernels import (
     Matrix,
     attention_length,
     batched_product,
-    can_fuse_attention,
-    fused_attention,
-    no_dropout,
     rms_norm,
     send,
 )
@@ -115,10 +112,6 @@ class T5:
     def dtype(self) -> torch.dtype:
         return self.matrices["head"][0].weight.dtype
 
-    @property
-    def dropout_rate(self) -> float:
-        return 0.0 if self.drop is no_dropout else self.architecture.dropout_rate
-
     def embed(self, tokens: Tensor) -> Tensor:
         return functional.embedding(tokens, self.weights["embedding"][0, 0])
 
@@ -197,9 +190,11 @@ class T5:
         return attend
 
     def _attend(self, q: Tensor, k: Tensor, v: Tensor, bias: Tensor) -> Tensor:
-        """All are [rows x heads, length, size]. T5 does not scale its scores."""
-        if can_fuse_attention(len(q), self.device):
-            return fused_attention(q, k, v, bias, self.dropout_rate)
+        """All are [rows x heads, length, size]. T5 does not scale its scores.
+
+        A GPU's fused kernel would sum the queries' gradient in whichever order its blocks of keys finish.
+        A resumed job, which fine-tunes again from the seed, would then get another model.
+        """
         return batched_product(self.drop(batched_product(q, k.mT).add_(bias).softmax(-1)), v)
 
     def _norm(self, x: Tensor, gain: Tensor) -> Tensor:

@@ -107,6 +107,15 @@ def test_each_attention_has_dropout_exactly_when_the_other_sites_do(t5, as_on_a_
         assert rates == [0.1] * sites
 
 
+def test_training_fuses_no_attention(t5, as_on_a_gpu, monkeypatch):
+    """On a GPU, that kernel's gradients differ from one run to the next."""
+    monkeypatch.setattr(functional, "scaled_dot_product_attention", lambda *_, **__: pytest.fail("fused"))
+    fast = FastLearner(t5, SETTINGS)
+    base = all_weights(fast)
+    fast.fit(PROMPTS, TARGETS, seed=0)
+    assert not torch.equal(all_weights(fast), base)
+
+
 def test_attention_takes_multiples_of_8_keys(t5, as_on_a_gpu):
     """Apart from an output's own past in decoding, which grows by one a step."""
     fast = FastLearner(t5, replace(SETTINGS, max_new_tokens=1))
