@@ -5,7 +5,7 @@ The engine runs on PyTorch's meta device. That has shapes but no values, and tak
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -25,7 +25,7 @@ from repro.models.batches import length_sorted_batches
 from repro.models.fast.decoder import Decoder, Indices, Sizes, sizes_for
 from repro.models.fast.decoding import decode, most_likely
 from repro.models.fast.folded import inference_model
-from repro.models.fast.kernels import Dropout, fused_dropout, no_dropout
+from repro.models.fast.kernels import Dropout, attention_length, fused_dropout, no_dropout
 from repro.models.fast.model import T5
 from repro.models.fast.training import train
 from repro.models.fast.weights import architecture_of, empty_stacks
@@ -33,10 +33,7 @@ from repro.models.learner import Training
 
 POOL, VOCABULARY, GPU_BYTES, EOS = 10_000, 32_128, 40 * 10**9, 1
 _PRODUCTS = ("mm", "bmm", "addmm_")
-_ATTENTION = {  # the query's place among the arguments, and the number of products
-    "_scaled_dot_product_efficient_attention": (0, 2),
-    "_scaled_dot_product_efficient_attention_backward": (1, 5),  # it computes the scores again
-}
+_ATTENTION = "_scaled_dot_product_efficient_attention"
 _NO_KERNEL = ("empty", "empty_like", "new_empty", "new_empty_strided", "_unsafe_view")
 _GATHERS = ("embedding", "index", "index_select", "new_zeros")  # they read no more than they write
 _SCATTERS = ("index_put_", "index_add_")  # they touch only as much as their last argument holds
@@ -65,9 +62,8 @@ class Counter(TorchDispatchMode):
         if not (operation.is_view or name in _NO_KERNEL):
             read, written = _tensors(args), _tensors([result])
             flops = 2 * result.numel() * read[-1].shape[-2] if name in _PRODUCTS else 0
-            if name in _ATTENTION:
-                place, products = _ATTENTION[name]
-                flops = 2 * products * args[place].numel() * args[place + 1].shape[-2]
+            if name == _ATTENTION:  # two products
+                flops = 2 * 2 * args[0].numel() * args[1].shape[-2]
             moved = (
                 2 * written if name in _GATHERS else 2 * read[-1:] if name in _SCATTERS else read + written
             )
@@ -107,6 +103,7 @@ class Steps:
     without_refilling: int
     mean_rows: int
     mean_position: int
+    mean_prompt: int  # that a row attends to, which is the longest in its batch, padded
 
 
 def launch_table() -> Iterator[str]:
@@ -126,7 +123,7 @@ def _rows(plain: T5, with_dropout: T5, sizes: Sizes) -> Iterator[Cells]:
         steps = decoding_steps(prompts, np.random.default_rng(0).permutation(outputs), texts.limit, sizes)
         yield _cells(f"embedding {POOL:,} {name} prompts", "", "", encoding(plain, prompts, sizes))
         for work, model in (("greedy generation for them", plain), ("one pass with dropout", with_dropout)):
-            step = decoding_step(model, round(prompts.mean()), steps, texts.limit, sizes)
+            step = decoding_step(model, steps, texts.limit, sizes)
             total = encoding(model, prompts, sizes) + steps.taken * step
             yield _cells(work, f"{steps.taken} ({steps.without_refilling})", f"{step[0]:,.0f}", total)
         step = training_step(with_dropout, texts)
@@ -142,8 +139,8 @@ def encoding(model: T5, lengths: Indices, sizes: Sizes) -> NDArray[np.float64]:
     return len(pieces) * count(lambda: model.encoder_states(_ids(average)))
 
 
-def decoding_step(model: T5, prompt: int, steps: Steps, limit: int, sizes: Sizes) -> NDArray[np.float64]:
-    batch = Decoder(model, _ids([prompt] * steps.mean_rows), limit, sizes)
+def decoding_step(model: T5, steps: Steps, limit: int, sizes: Sizes) -> NDArray[np.float64]:
+    batch = Decoder(model, _ids([steps.mean_prompt] * steps.mean_rows), limit, sizes)
     batch.position = min(steps.mean_position, batch.cache.shape[2] - 1)
 
     def step() -> None:
@@ -167,15 +164,18 @@ def training_step(model: T5, texts: Texts) -> NDArray[np.float64]:
 def decoding_steps(prompts: Indices, outputs: Indices, limit: int, sizes: Sizes) -> Steps:
     """Decode on the CPU with a model of almost no size, whose outputs are made to have these lengths."""
     shape = {"d_model": 1, "d_kv": 1, "d_ff": 1, "num_heads": 1, "num_layers": 1}
-    model, steps = blank_t5(shape, 2, "cpu", torch.float32, no_dropout), list[int]()
+    model, steps = blank_t5(shape, 2, "cpu", torch.float32, no_dropout), list[tuple[int, int]]()
 
     def scripted(_: Tensor, rows: Indices, step: int) -> tuple[Tensor, Tensor]:
+        steps.append((len(rows), attention_length(prompts[rows].max(), torch.device("meta"))))
         return torch.from_numpy(EOS * (outputs[rows] == step + 1)), torch.zeros(2, len(rows))
 
-    decode(model, _ids(prompts), [EOS], limit, sizes, scripted, progress=steps.append)
+    whole_batches = replace(sizes, head_rows=len(prompts))  # so that `scripted` is called once a step
+    decode(model, _ids(prompts), [EOS], limit, whole_batches, scripted, progress=lambda _: None)
     unrefilled = sum(outputs[rows].max() for rows in sizes.batches(prompts.tolist(), limit))
     position = (outputs * (outputs - 1) // 2).sum() / outputs.sum()
-    return Steps(len(steps), unrefilled, round(outputs.sum() / len(steps)), round(position))
+    attended = sum(rows * longest for rows, longest in steps) / outputs.sum()
+    return Steps(len(steps), unrefilled, round(outputs.sum() / len(steps)), round(position), round(attended))
 
 
 def blank_t5(shape: dict[str, int], vocabulary: int, device: str, dtype: torch.dtype, drop: Dropout) -> T5:

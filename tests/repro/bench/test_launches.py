@@ -34,6 +34,12 @@ def test_long_outputs_of_different_batches_share_their_steps():
     assert (steps.taken, steps.without_refilling) == (3 * 4 + 36, 3 * 40)
 
 
+def test_a_row_is_charged_for_the_longest_prompt_in_its_batch():
+    """Four rows attend to 80 tokens for two steps, and then three to 8 for another two, with padding."""
+    steps = decoding_steps(np.array([5, 5, 5, 75]), np.array([4, 4, 4, 2]), 8, Sizes(1024, 1024, 1024, 2))
+    assert (steps.taken, steps.mean_prompt) == (4, round((8 * 80 + 6 * 8) / 14))
+
+
 @pytest.mark.slow
 def test_the_counts_at_larges_depth_do_not_grow(monkeypatch):
     monkeypatch.setattr("repro.bench.run.product_rate", lambda *_: 1e9)
