@@ -45,6 +45,8 @@ COPY . .
 RUN uv pip install --quiet --no-cache --python "${AL4NLG_ENV}" --no-deps --no-build-isolation --editable . \
     && chmod -R a+rX . \
     && install -d -m 1777 -o 1000 -g 1000 out /cache
+ARG COMMIT=""
+ENV AL4NLG_COMMIT=${COMMIT}
 VOLUME ["/al4nlg/out", "/cache"]
 
 # Started as root, which is Docker's default, become whoever owns the results folder.

@@ -15,10 +15,9 @@ from scipy import stats
 from paper_figures.results import Dataset, Results
 from paper_figures.stats.baselines import copy_scores
 from repro.errors import StudyError
-from repro.store.identity import differences, with_strategy_code
+from repro.store.identity import differences, lacks_code, with_strategy_code
 from repro.store.layout import Layout
 from repro.store.local_paths import without_paths
-from repro.strategies import BUILT_IN
 
 FALSE_ALARMS = 0.01  # the share of true reruns that may fail, over all of their comparisons
 ROUNDING = 1e-5  # of the tables' six decimals
@@ -75,8 +74,8 @@ def require_same_experiment(rerun: Results, record: Results) -> None:
     if found := differences(then, now, datasets):
         raise StudyError(f"{rerun.out} is not the same experiment as {record.out}: {'; '.join(found)}")
     for out, study in ((record.out, then), (rerun.out, now)):
-        for label in sorted(labels.intersection(study.settings.strategies) - study.strategy_code.keys()):
-            if study.settings.variant(label).name not in BUILT_IN:
+        for label in sorted(labels.intersection(study.settings.strategies)):
+            if lacks_code(study, label):
                 raise StudyError(
                     f"{out} holds no hash of the code of {label}, so there is no telling whether this is the "
                     "same experiment. Name the folder that has its records, or export that folder again."

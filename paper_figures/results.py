@@ -21,7 +21,7 @@ from repro.store import tidy
 from repro.store.layout import Layout
 from repro.store.local_paths import PublicNames, without_paths
 from repro.store.provenance import RecordedStudy, read_study
-from repro.store.tidy import BASELINES, BATCHES, JOB, ROUNDS, SCORES, TidyTable
+from repro.store.tidy import BASELINES, BATCHES, JOB, REPRODUCTIONS, ROUNDS, SCORES, TidyTable
 from repro.strategies import ORACLE, PAPER_STRATEGIES
 from repro.study import PAPER_TASKS
 
@@ -158,6 +158,11 @@ class Results:
     def round_details(self) -> pd.DataFrame | None:
         """Each round's seconds, and the parts that its score is made of."""
         return self._optional(ROUNDS)
+
+    @cached_property
+    def reproductions(self) -> pd.DataFrame | None:
+        """The rounds that were computed a second time, and do not count."""
+        return self._optional(REPRODUCTIONS)
 
     def _optional(self, table: TidyTable) -> pd.DataFrame | None:
         return _frame(table, self.out, self.public) if table.path(Layout(self.out)).exists() else None

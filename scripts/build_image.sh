@@ -23,4 +23,7 @@ case " $*" in
         fi
         ;;
 esac
+if [ -e .git ]; then  # the image has no repository to ask, and its records note the commit
+    set -- --build-arg "COMMIT=$(git describe --always --dirty --exclude='*' --abbrev=12)" "$@"
+fi
 exec docker build --build-arg "STACK=$stack" --tag "al4nlg:$stack" "$@" .

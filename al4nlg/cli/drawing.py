@@ -10,6 +10,7 @@ from al4nlg.cli import options
 from repro.errors import StudyError
 from repro.store import checksums
 from repro.store.layout import Layout
+from repro.store.tables import update_tables
 from repro.store.tidy import SCORES
 
 
@@ -39,8 +40,8 @@ def figures(out: Path, names: Sequence[str], source: Path | None) -> None:
     """
     from paper_figures.results import read_results
 
-    layout, scores = Layout(out), SCORES.path(Layout(source or out))
-    if not scores.is_file():
+    layout, source_layout = Layout(out), Layout(source or out)
+    if not (scores := SCORES.path(source_layout)).is_file():
         raise StudyError(
             f"{scores} does not exist. Run the study first, or name one that has run: "
             "after `make demo`, `make figures STUDY=demo`."
@@ -48,6 +49,7 @@ def figures(out: Path, names: Sequence[str], source: Path | None) -> None:
     if source and SCORES.path(layout).exists() and not out.samefile(source):
         raise StudyError(f"{out} has results of its own, so draw those of {source} into another folder")
     layout.check_writable()
+    update_tables(source_layout)
     with layout.lock("tables"):
         click.echo(read_results(source or out).caption(f"Drawing from {source or out}."))
         draw_and_pin(out, names, source)
@@ -60,6 +62,8 @@ def compare(folders: Sequence[Path], out: Path) -> None:
     """Draw several studies, such as two models or learning rates, in one figure and one table."""
     from paper_figures.compare import compare as compare_studies
 
+    for folder in folders:
+        update_tables(Layout(folder))
     click.echo("\n".join(map(str, compare_studies(folders, out))))
 
 

@@ -1,4 +1,4 @@
-"""Checking results and passing them on: `verify`, `spot-check` and `export`."""
+"""Checking results and passing them on: `verify`, `spot-check`, `export` and `merge`."""
 
 import math
 import random
@@ -17,7 +17,9 @@ from repro.store import checksums
 from repro.store.export import export as export_folder
 from repro.store.layout import Layout
 from repro.store.local_paths import PublicNames
+from repro.store.merging import merge as merge_folders
 from repro.store.provenance import read_study
+from repro.store.tables import update_tables
 from repro.study import Study
 
 if TYPE_CHECKING:
@@ -35,6 +37,8 @@ if TYPE_CHECKING:
 )
 def verify(out: Path, against: Path | None, optional: Sequence[str]) -> None:
     """Check the files in OUT against its checksums.txt."""
+    for folder in filter(None, (out, against)):
+        update_tables(Layout(folder))
     verify_hashes(out, optional)
     if against:
         _verify_rerun(out, against)
@@ -71,6 +75,7 @@ def spot_check(
 
     folder, public = against or out, PublicNames.of(study)
     jobs = {replace(job, strategy=public(job.strategy)) for job in part.of(study)}
+    update_tables(Layout(folder))
     record = read_results(folder)
     rows = record.scores[["dataset", "strategy", "repetition", "round"]].itertuples(index=False)
     rounds = [(Job(*run), n) for *run, n in rows if n and number in (None, n) and Job(*run) in jobs]
@@ -107,7 +112,27 @@ def export(out: Path, target: Path, with_records: bool) -> None:
     )
 
 
-COMMANDS = (verify, spot_check, export)
+@click.command()
+@click.argument("folders", metavar="DIR DIR...", nargs=-1, required=True, type=options.FOLDER)
+@click.option("--out", required=True, type=options.UserPath(file_okay=False), help="A new folder.")
+def merge(folders: Sequence[Path], out: Path) -> None:
+    """Join output folders and exports of one study, and leave them as they are.
+
+    Each job comes whole from the folder that has most of its rounds. The report names each folder by its
+    last name.
+    """
+    from paper_figures.contributions import reproductions
+    from paper_figures.results import read_results
+
+    for name, jobs in merge_folders(folders, out).items():
+        click.echo(f"Jobs from {name}: {jobs}")
+    results = read_results(out)
+    for line in filter(None, (*reproductions(results), results.shortfall)):
+        click.echo(line)
+    click.echo(f"The tables are in {Layout(out).results}, and `al4nlg figures` draws them.")
+
+
+COMMANDS = (verify, spot_check, export, merge)
 
 
 def verify_hashes(out: Path, optional: Sequence[str] = ()) -> None:

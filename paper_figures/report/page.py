@@ -11,6 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from paper_figures.claims import judge_claims
 from paper_figures.claims.beating_random import PAPER_FOUR
 from paper_figures.claims.verdicts import Finding
+from paper_figures.contributions import contributions, reproductions
 from paper_figures.markup import PrintedTable
 from paper_figures.names import metric_title, strategy_title
 from paper_figures.report.answer import answer
@@ -61,6 +62,8 @@ def report(results: Results, contents: Contents) -> bytes:
             contents=contents,
             alt_texts=ALT_TEXTS,
             deviations=deviations(results.study) if results.study else None,
+            contributions=contributions(results),
+            reproductions=reproductions(results),
             hashes=_hashes(results),
         )
     )

@@ -20,7 +20,7 @@ from repro.store.export import adopt_exported
 from repro.store.layout import Layout
 from repro.store.records import write_notes
 from repro.store.setup import Setup, check_code, strategy_sources
-from repro.store.tables import write_tables
+from repro.store.tables import Tables
 from repro.study import Study
 
 log = logging.getLogger(__name__)
@@ -75,10 +75,15 @@ def run_jobs(
     pending = [job for job in jobs if not setup.store.is_done(job, last_round)]
     how = f"{study.model}, {setup.engine} engine, {precision} on {setup.device}"
     log.info("%d of %d jobs to do: %s", len(pending), len(jobs), how)
+    tables = Tables(layout)
+
+    def write_tables() -> None:
+        tables.write(setup.describe())
+
+    write_tables()  # with the study, by which a run that is stopped in any job can be drawn
     with closing(Progress(setup.store, jobs, last_round)) as progress:
-        # The tables follow each job, so that a running or stopped grid can be drawn.
-        attempts = Scheduler(workers, setup, progress, after_job=lambda: write_tables(setup)).run(pending)
-    write_tables(setup)
+        attempts = Scheduler(workers, setup, progress, after_job=write_tables).run(pending)
+    write_tables()
     return RunSummary(
         jobs=len(plan(study)),
         done=sum(setup.store.is_done(job, last_round) for job in plan(study)),

@@ -148,6 +148,7 @@ class _Trajectory:
             hardware=describe_device(self.setup.device),
             batch_tokens=experiment.learner.batch_tokens,
             libraries={"python": platform.python_version()} | {name: version(name) for name in LIBRARIES},
+            commit=self.setup.commit,
         )
         outputs = (
             {"id": example.id, "output": output.text} | ({"cut": True} if output.hit_limit else {})

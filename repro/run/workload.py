@@ -150,6 +150,8 @@ def recorded_workload(store: Store, jobs: Sequence[Job], last_round: int | None 
     for job in jobs:
         for record in store.rounds(job):
             workload.finish(job, record)
+        if store.is_done_elsewhere(job, last_round):
+            workload.rounds_done[job] = last_round or len(store.study.schedule)
     return workload
 
 

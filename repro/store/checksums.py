@@ -47,6 +47,15 @@ def forget_data_except(layout: Layout, folders: Collection[Path]) -> None:
         _write(layout, kept)
 
 
+def are_as_pinned(layout: Layout, paths: Iterable[Path]) -> bool:
+    """A file that was never written counts as unchanged."""
+    pinned = _read(layout)
+    return all(
+        pinned.get(path.relative_to(layout.out).as_posix()) == (sha256_of(path) if path.is_file() else None)
+        for path in paths
+    )
+
+
 @dataclass(frozen=True)
 class Verified:
     matching: int
@@ -76,6 +85,11 @@ def verify(layout: Layout, optional: Collection[str] = ()) -> Verified:
             "\n  ".join([f"{len(faults)} of {len(pinned)} files differ from {layout.checksums}", *lines])
         )
     return Verified(len(found) - len(changed), len(absent), len(images))
+
+
+def verify_results(layout: Layout) -> None:
+    """Before other tables are made from these, since an edit must not get a new checksum."""
+    verify(layout, optional=("data", "figures", "report.html", "samples.html"))
 
 
 def _read(layout: Layout) -> dict[str, str]:

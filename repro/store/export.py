@@ -14,13 +14,14 @@ from data_prep.prepared import KEPT_IDS
 from repro.errors import StudyError
 from repro.store.checksums import pin_files, verify
 from repro.store.identity import with_strategy_code
-from repro.store.layout import Layout
+from repro.store.layout import ROWS, Layout
 from repro.store.local_paths import PublicNames, without_paths
 from repro.store.provenance import RecordedDataset, RecordedStudy
-from repro.store.records import Record, RoundRecord, read_record, write_notes, write_record
+from repro.store.records import Record, RoundRecord, RowsRecord, read_record, write_notes, write_record
 from repro.store.row_numbers import is_row_number, picks_in, renamed_records, restore_ids, row_numbers
 from repro.store.setup import Setup
-from repro.store.tidy import BASELINES, BATCHES, ROUNDS, SCORES, SELECTIONS, Cells
+from repro.store.tables import update_tables
+from repro.store.tidy import SCORES, SELECTIONS, TABLES, Cells
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +35,7 @@ def export(layout: Layout, target: Layout, *, with_records: bool) -> int:
         raise StudyError(f"{target.out} is not empty: choose another folder, or delete it first")
     if not SCORES.path(layout).is_file():
         raise StudyError(f"{SCORES.path(layout)} does not exist: run the study first")
+    update_tables(layout)
     try:
         with layout.lock("tables"):
             verify(layout)
@@ -44,14 +46,14 @@ def export(layout: Layout, target: Layout, *, with_records: bool) -> int:
 
 
 def adopt_exported(setup: Setup, datasets: Iterable[str]) -> None:
-    """Give the records of these prepared datasets their labels and ids back, if they come from an export."""
+    """Give the records of these prepared datasets their labels and ids back, if they come from elsewhere."""
     layout, study = setup.layout, setup.describe()
     public = PublicNames.of(study.settings, study.datasets)
     for dataset in datasets:
         with layout.lock(f"data {dataset}"):
             for label in study.settings.strategies:
                 own, exported = (layout.strategy(dataset, name) for name in (label, public(label)))
-                if not own.exists() and _is_exported(exported):
+                if not own.exists() and _is_from_elsewhere(exported):
                     exported.rename(own)
             restore_ids(layout, dataset)
 
@@ -83,7 +85,7 @@ class _Export:
 
     def _tables(self) -> Iterator[tuple[Path, str]]:
         yield self.target.study, without_paths(self.study).as_json()
-        for table in (SCORES, ROUNDS, SELECTIONS, BATCHES, BASELINES):
+        for table in TABLES:
             if table.path(self.source).is_file():
                 rows = list(table.read(self.source).values())
                 rows = list(self._numbered(rows)) if table is SELECTIONS else rows
@@ -124,7 +126,9 @@ class _Export:
             for folder in sorted(self.source.strategy(name, label).glob("repetition-*")):
                 for path, record in renamed_records(folder, numbers or {}):
                     if numbers is not None and not all(map(is_row_number, picks_in(record))):
-                        break
+                        if not (isinstance(record, RowsRecord) and record.trajectory):
+                            break
+                        record.trajectory.picks = []
                     if isinstance(record, RoundRecord) and _may_quote(record.memory):
                         break
                     yield self._write(target / folder.name / path.name, record)
@@ -134,10 +138,11 @@ class _Export:
         return path
 
 
-def _is_exported(strategy_folder: Path) -> bool:
-    """Any other round has its test outputs after it."""
-    rounds = [read_record(path, Record) for path in strategy_folder.glob("*/round-01.jsonl")]
-    return bool(rounds) and not any(record and record.following_bytes for record in rounds)
+def _is_from_elsewhere(strategy_folder: Path) -> bool:
+    """An export leaves out a round's test outputs, and a merge notes whose it is."""
+    rounds = [read_record(path, RoundRecord) for path in strategy_folder.glob("*/round-01.jsonl")]
+    is_own = any(record and record.following_bytes and not record.by for record in rounds)
+    return (bool(rounds) or any(strategy_folder.glob(f"*/{ROWS}"))) and not is_own
 
 
 def _may_quote(memory: Mapping[str, Any]) -> bool:

@@ -1,4 +1,4 @@
-"""Is this the same experiment? Resuming, `verify --against`, `spot-check` and `compare` all ask here.
+"""Is this the same experiment? Resuming, `merge`, `verify --against`, `spot-check` and `compare` ask here.
 
 An experiment is its facts: the settings, data and code that can change a result. Each record stores those
 that made it, and those of a whole folder follow from its `study.json`.
@@ -19,8 +19,8 @@ from repro.settings import Binds, StudySettings, default_of, keys_marked
 from repro.store.layout import Layout
 from repro.store.local_paths import PublicNames, without_paths
 from repro.store.provenance import INPUT_COLUMN, RecordedDataset, RecordedStudy, read_study
-from repro.store.records import DATA_FACTS, TEST_DATA, Record, read_record
-from repro.strategies import settings_of
+from repro.store.records import DATA_FACTS, TEST_DATA, Record, RowsRecord, read_record
+from repro.strategies import BUILT_IN, settings_of
 from repro.user_code.parts import BYTECODE
 
 METRIC_CODE, METRIC_INPUT, SPLITTING = "the metric's code", "the metric's input", "the word splitting"
@@ -168,6 +168,11 @@ class RecordFacts:
         if self.study.settings.analysis_batch:
             path = layout.first_batch(job)
             self._check(path, self.of_first_batch, strategy / "*" / path.name)
+        if rows := read_record(path := layout.rows(job), RowsRecord):
+            schedule = rows.settings["schedule"][: len(self.study.settings.schedule)]
+            self._compare(rows.settings | {"schedule": schedule}, self.of_rounds[len(schedule)], path)
+            if rows.batch_settings and self.study.settings.analysis_batch:
+                self._compare(rows.batch_settings, self.of_first_batch, path)
 
     def _facts(self, labels: Sequence[str], rounds: int, *, analysis: bool) -> dict[str, Any]:
         datasets = [dataset for dataset in self.study.datasets if dataset.name == self.dataset]
@@ -175,14 +180,15 @@ class RecordFacts:
         return {fact.key: value for fact, value in found.items()}
 
     def _check(self, path: Path, expected: Mapping[str, Any], affected: Path) -> None:
+        if record := read_record(path, Record):
+            self._compare(record.settings, expected, affected)
+
+    def _compare(self, stored: Mapping[str, Any], expected: Mapping[str, Any], affected: Path) -> None:
         """`affected` names the records that the user would have to delete."""
-        record = read_record(path, Record)
-        if record is None:
-            return
         defaults = {key: default_of(key) for key in expected if key in StudySettings.model_fields}
         then, now = (
             {Fact(key): value for key, value in self._public(each).items()}
-            for each in ({**defaults, **_UNLESS_STORED, **record.settings}, dict(expected))
+            for each in ({**defaults, **_UNLESS_STORED, **stored}, dict(expected))
         )
         # A record goes on without the facts that its release did not know. It must have every other one.
         then |= {fact: None for fact in now if fact not in then and not fact.key.endswith(_LATER_FACTS)}
@@ -239,10 +245,53 @@ def differences(record: RecordedStudy, rerun: RecordedStudy, datasets: Collectio
         if dataset.name in by_default and (keys := dataset.keys_to_repeat):
             lines = " and ".join(f"`{key} = {json.dumps(value)}`" for key, value in keys.items())
             found.append(f"to repeat {dataset.name} by the record's rules, give it {lines} in a new folder")
-    for name in datasets:
-        if not all(Fact(key, name) in each for key in (TEST_DATA, SPLITTING) for each in (then, now)):
-            found.append(f"{name}'s data had been deleted when tables were written: `al4nlg run` restores it")
+    return found + unknown_data(datasets, then, now)
+
+
+@dataclass(frozen=True)
+class Share:
+    """What one folder has run of a study. Whatever else its study names binds nothing."""
+
+    study: RecordedStudy  # without paths
+    datasets: Collection[str]
+    labels: Sequence[str]
+
+    def facts(self, rounds: int) -> dict[Fact, Any]:
+        settings, analysis = self.study.settings, bool(self.study.settings.analysis_batch)
+        datasets = [dataset for dataset in self.study.datasets if dataset.name in self.datasets]
+        # A folder has one value of these for all jobs, even for those that do not depend on it.
+        whole = {Fact("warm_start"): settings.warm_start, Fact("the analysis of first batches"): analysis}
+        return facts(self.study, datasets, self.labels, rounds, analysis=analysis) | whole
+
+
+def obstacles(first: Share, second: Share) -> list[str]:
+    """What keeps two shares out of one folder. As in resuming, that includes what may differ in a rerun."""
+    shares = (first, second)
+    rounds = min(len(each.study.settings.schedule) for each in shares)
+    one, other = (each.facts(rounds) for each in shares)
+    changed = changed_facts(one, other)
+    found = [
+        "{} is {} in the first and {} in the second".format(f, *_show(one[f], other[f])) for f in changed
+    ]
+    for label in (label for label in first.labels if label in second.labels):
+        if any(lacks_code(each.study, label) for each in shares):
+            found.append(f"one holds no hash of the code of {label}: name the folder that has its records")
+    if changed and all(fact.may_differ_in_a_rerun for fact in changed):
+        found.append("one folder cannot hold both, but `al4nlg verify --against` compares them")
     return found
+
+
+def lacks_code(study: RecordedStudy, label: str) -> bool:
+    """An older export has no hash of a user's strategy."""
+    return study.settings.variant(label).name not in BUILT_IN and label not in study.strategy_code
+
+
+def unknown_data(datasets: Collection[str], *known: Mapping[Fact, Any]) -> list[str]:
+    return [
+        f"{name}'s data had been deleted when tables were written: `al4nlg run` restores it"
+        for name in datasets
+        if not all(Fact(key, name) in each for key in (TEST_DATA, SPLITTING) for each in known)
+    ]
 
 
 def _depends_on_python(fact: Fact, value: Any) -> bool:

@@ -12,6 +12,8 @@ from data_prep.prepared import RECORD
 from repro.errors import StudyError
 from repro.jobs import Job
 
+ROWS = "rows.jsonl"
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -65,6 +67,13 @@ class Layout:
 
     def round(self, job: Job, number: int) -> Path:
         return self.trajectory(job) / f"round-{number:02}.jsonl"
+
+    def zero_shot_of(self, job: Job) -> Path:
+        """The dataset's, unless a merge has brought the job from a folder that computed its own."""
+        return own if (own := self.round(job, 0)).exists() else self.zero_shot(job.dataset)
+
+    def rows(self, job: Job) -> Path:
+        return self.trajectory(job) / ROWS
 
     def first_batch(self, job: Job) -> Path:
         return self.trajectory(job) / "first-batch.jsonl"

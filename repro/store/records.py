@@ -6,7 +6,7 @@ A record carries the settings that made it, so a folder needs no other state to 
 import hashlib
 import json
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,6 +18,7 @@ from data_prep.prepared import TEST, TRAIN
 from repro.errors import StudyError
 from repro.jobs import Job
 from repro.metrics.metric import Score
+from repro.settings import StudySettings
 from repro.store.layout import Layout
 from repro.study import Study
 
@@ -53,6 +54,8 @@ class RoundRecord(Record):
     libraries: dict[str, str]
     labeled_words: int | None = None  # in the targets so far; older records did not count them
     memory: dict[str, Any] = {}  # what the strategy keeps for the next round
+    commit: str = ""  # of al4nlg; older records did not note it
+    by: str = ""  # what a merge has called the folder that this round came from
 
 
 class FirstBatchRecord(Record):
@@ -62,11 +65,54 @@ class FirstBatchRecord(Record):
     relative_performance: float | None
 
 
+class Trajectory(BaseModel):
+    """One computation of a job, as the tables show it. Its rows lack the cells that name the job."""
+
+    rounds: list[dict[str, Any]]  # from the zero-shot round on
+    picks: list[list[str]] = []  # of each trained round, unless an export has left them out
+    batch: dict[str, Any] | None = None
+    libraries: dict[str, str] = {}
+
+    @property
+    def trained(self) -> list[dict[str, Any]]:
+        return [row for row in self.rounds if row["round"]]
+
+    @property
+    def extent(self) -> tuple[int, bool]:
+        """Of two trajectories, the greater one counts. No score has a say in it."""
+        return len(self.trained), self.batch is not None
+
+    def renamed(self, names: Mapping[str, str]) -> "Trajectory":
+        picks = [[names.get(picked, picked) for picked in each] for each in self.picks]
+        return self.model_copy(update={"picks": picks})
+
+
+class RowsRecord(Record):
+    """What a merge has brought of a job without its records. `settings` are those of the last round."""
+
+    seconds: dict[str, float] = {}
+    trajectory: Trajectory | None
+    reproductions: list[dict[str, Any]]  # the rounds of the computations that do not count
+    batch_settings: dict[str, Any]  # empty if it has no first batch
+
+
 AnyRecord = TypeVar("AnyRecord", bound=Record)
 
 
 def write_record(path: Path, record: Record, outputs: Iterable[dict[str, Any]] = ()) -> None:
-    following = "".join(json.dumps(output) + "\n" for output in outputs)  # ASCII: a character is a byte
+    _write(path, record, "".join(json.dumps(output) + "\n" for output in outputs))
+
+
+def copy_record(source: Path, target: Path, record: Record) -> None:
+    """Write `record` with the test outputs that `source` has."""
+    following = source.read_bytes().partition(b"\n")[2]
+    if b"\0" in following or not following.isascii():
+        raise _damaged(source)
+    _write(target, record, following.decode())
+
+
+def _write(path: Path, record: Record, following: str) -> None:
+    """`following` is ASCII, so a character is a byte."""
     header = record.model_copy(update={"following_bytes": len(following)})
     write_text(path, json.dumps(header.model_dump()) + "\n" + following)
 
@@ -96,7 +142,11 @@ def read_outputs(path: Path, cut_mark: str = "") -> dict[str, str]:
         lines = map(json.loads, path.read_bytes().splitlines()[1:])
         return {line["id"]: line["output"] + (cut_mark if line.get("cut") else "") for line in lines}
     except (KeyError, TypeError, ValueError) as error:
-        raise StudyError(f"{path} is damaged: delete it, and run the study to compute it again") from error
+        raise _damaged(path) from error
+
+
+def _damaged(path: Path) -> StudyError:
+    return StudyError(f"{path} is damaged: delete it, and run the study to compute it again")
 
 
 class Notes(BaseModel):
@@ -130,11 +180,11 @@ def picks_digest(rounds: Sequence[RoundRecord]) -> str:
 
 
 @dataclass(frozen=True)
-class Store:
-    """What a folder holds of a study."""
+class Records:
+    """A folder's records. Reading them takes only the settings, which its `study.json` has too."""
 
     layout: Layout
-    study: Study
+    study: StudySettings
 
     def zero_shot(self, dataset: str) -> RoundRecord | None:
         return read_record(self.layout.zero_shot(dataset), RoundRecord)
@@ -154,13 +204,31 @@ class Store:
             read_record(self.layout.first_batch(job), FirstBatchRecord) if self.study.analysis_batch else None
         )
 
+    def rows(self, job: Job) -> RowsRecord | None:
+        return read_record(self.layout.rows(job), RowsRecord)
+
+
+@dataclass(frozen=True)
+class Store(Records):
+    """What a folder holds of a study."""
+
+    study: Study
+
     def is_done(self, job: Job, last_round: int | None = None) -> bool:
         """As far as `last_round`, which by default is the schedule's."""
-        return (
+        return self.is_done_elsewhere(job, last_round) or (
             self.zero_shot(job.dataset) is not None
-            and len(self.rounds(job)) >= (last_round or len(self.study.schedule))
-            and (not self.study.analysis_batch or self.first_batch(job) is not None)
+            and self._suffices(len(self.rounds(job)), self.first_batch(job) is not None, last_round)
         )
+
+    def is_done_elsewhere(self, job: Job, last_round: int | None = None) -> bool:
+        """Whether a merge has brought enough rows. Too few cannot be extended, so that job starts anew."""
+        trajectory = rows.trajectory if (rows := self.rows(job)) else None
+        return trajectory is not None and self._suffices(*trajectory.extent, last_round)
+
+    def _suffices(self, rounds: int, has_batch: bool, last_round: int | None) -> bool:
+        analyzed = has_batch or not self.study.analysis_batch
+        return analyzed and rounds >= (last_round or len(self.study.schedule))
 
     def damaged(self) -> list[Path]:
         """This reads every record to its end, which the other methods avoid."""

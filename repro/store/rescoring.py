@@ -23,8 +23,8 @@ from repro.metrics.metric import Metric
 from repro.metrics.top_score import require_top_score
 from repro.metrics.words import ENGLISH, splitter
 from repro.store.as_made import new_splitting
-from repro.store.checksums import verify
-from repro.store.layout import Layout
+from repro.store.checksums import verify_results
+from repro.store.layout import ROWS, Layout
 from repro.store.provenance import INPUT_COLUMN, MAIN_TEXT, RecordedDataset, RecordedStudy, read_study
 from repro.store.records import RoundRecord, read_outputs, read_record
 from repro.store.setup import metric_parts
@@ -110,7 +110,7 @@ class Rescoring:
         test: Sequence[Example],
     ) -> dict[RoundKey, Cells]:
         paths = {_key(row): _record(source, dataset.name, row) for row in rows}
-        records = {paths[_key(row)]: row for row in rows}  # all jobs share the zero-shot round
+        records = {paths[_key(row)]: row for row in rows}  # jobs share the zero-shot round
         scores = {
             path: metric.corpus(_outputs(path, row, test), test)
             for path, row in tqdm(records.items(), dataset.title, unit="round", leave=False, disable=None)
@@ -140,8 +140,7 @@ def _read_study(source: Layout) -> RecordedStudy:
             f"{source.out} holds no test outputs. Exported and rescored folders keep none, "
             "so name the folder of the run itself."
         )
-    # An edited table must not get a new checksum.
-    verify(source, optional=("data", "figures", "report.html", "samples.html"))
+    verify_results(source)
     return study
 
 
@@ -172,11 +171,15 @@ def _key(row: Cells) -> RoundKey:
 
 def _record(source: Layout, dataset: str, row: Cells) -> Path:
     job = Job(dataset, row["strategy"], row["repetition"])
-    return source.round(job, row["round"]) if row["round"] else source.zero_shot(dataset)
+    return source.round(job, row["round"]) if row["round"] else source.zero_shot_of(job)
 
 
 def _outputs(path: Path, row: Cells, test: Sequence[Example]) -> list[str]:
     record = read_record(path, RoundRecord)
+    if record is None and path.with_name(ROWS).exists():
+        raise StudyError(
+            f"{path.parent} was merged without its records: delete it, and run the study to compute it again"
+        )
     if record is None or round(record.score, 6) != row["score"]:
         raise StudyError(
             f"{path} is missing, damaged or newer than the tables: run the study again, and then rescore it"

@@ -9,14 +9,17 @@ from pathlib import Path
 
 from data_prep.examples import read_examples
 from data_prep.prepared import TRAIN, read_dataset_record
-from repro.store.layout import Layout
+from repro.store.layout import ROWS, Layout
 from repro.store.records import (
     FirstBatchRecord,
     RoundRecord,
+    RowsRecord,
     picks_digest,
     read_record,
     write_record,
 )
+
+JobRecord = RoundRecord | FirstBatchRecord | RowsRecord
 
 
 def row_numbers(layout: Layout, dataset: str) -> dict[str, str]:
@@ -36,10 +39,12 @@ def ids_by_row_number(layout: Layout, dataset: str) -> dict[str, str]:
     return {number: name for name, number in row_numbers(layout, dataset).items()}
 
 
-def renamed_records(
-    job_folder: Path, names: Mapping[str, str]
-) -> Iterator[tuple[Path, RoundRecord | FirstBatchRecord]]:
+def renamed_records(job_folder: Path, names: Mapping[str, str]) -> Iterator[tuple[Path, JobRecord]]:
     """A job's records with other names for its picks, as far as each round follows from those before it."""
+    if rows := read_record(path := job_folder / ROWS, RowsRecord):
+        yield path, rows.model_copy(update={"trajectory": rows.trajectory and rows.trajectory.renamed(names)})
+    if zero_shot := read_record(path := job_folder / "round-00.jsonl", RoundRecord):
+        yield path, zero_shot
     if batch := read_record(path := job_folder / "first-batch.jsonl", FirstBatchRecord):
         yield path, batch.model_copy(update={"ids": [names.get(picked, picked) for picked in batch.ids]})
     stored: list[RoundRecord] = []
@@ -63,10 +68,14 @@ def restore_ids(layout: Layout, dataset: str) -> None:
                 write_record(path, record)
 
 
-def picks_in(record: RoundRecord | FirstBatchRecord) -> list[str]:
+def picks_in(record: JobRecord) -> list[str]:
+    if isinstance(record, RowsRecord):
+        return [picked for picks in record.trajectory.picks for picked in picks] if record.trajectory else []
     return record.picks if isinstance(record, RoundRecord) else record.ids
 
 
 def _is_numbered(path: Path) -> bool:
-    record = read_record(path, FirstBatchRecord) or read_record(path, RoundRecord)
+    record = (
+        read_record(path, FirstBatchRecord) or read_record(path, RoundRecord) or read_record(path, RowsRecord)
+    )
     return record is not None and any(map(is_row_number, picks_in(record)))

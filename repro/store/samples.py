@@ -1,14 +1,17 @@
 """A few picks and outputs for `samples.html`. They quote the datasets, so they stay out of `results/`."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
+from data_prep.corpora import CORPORA
 from data_prep.examples import Example, read_examples
 from data_prep.prepared import TEST, TRAIN
 from repro.errors import ResultsError
 from repro.jobs import Job
 from repro.store.layout import Layout
-from repro.store.records import RoundRecord, Store, read_outputs
+from repro.store.provenance import RecordedDataset
+from repro.store.records import Records, RoundRecord, read_outputs
 from repro.store.shared import look_up
 
 FORMAT = 1
@@ -17,13 +20,15 @@ CHARACTERS = 500
 AT_THE_LIMIT = " [cut at the output limit]"
 
 
-def samples_json(store: Store) -> str:
-    datasets = {}
-    for spec in store.study.datasets:
-        on_request = spec.corpus and any(release.address is None for release in spec.corpus.releases)
-        at_hand = all((store.layout.data(spec.name) / name).is_file() for name in (TRAIN, TEST))
-        if at_hand and not on_request and (sample := _first_repetition(store, spec.name)):
-            datasets[spec.name] = sample
+def sample_of(store: Records, dataset: RecordedDataset) -> dict[str, Any] | None:
+    corpus = None if dataset.may_be_a_table else CORPORA.get(dataset.name)
+    on_request = corpus and any(release.address is None for release in corpus.releases)
+    at_hand = all((store.layout.data(dataset.name) / name).is_file() for name in (TRAIN, TEST))
+    return _first_repetition(store, dataset.name) if at_hand and not on_request else None
+
+
+def samples_json(samples: Mapping[str, dict[str, Any] | None]) -> str:
+    datasets = {dataset: sample for dataset, sample in samples.items() if sample}
     return json.dumps({"format": FORMAT, "datasets": datasets}, indent=2) + "\n"
 
 
@@ -40,7 +45,7 @@ def read_samples(layout: Layout) -> dict[str, Any]:
     return dict(content["datasets"])
 
 
-def _first_repetition(store: Store, dataset: str) -> dict[str, Any] | None:
+def _first_repetition(store: Records, dataset: str) -> dict[str, Any] | None:
     for repetition in range(1, store.study.repetitions + 1):
         jobs = [Job(dataset, strategy, repetition) for strategy in store.study.strategies]
         if runs := {job: rounds for job in jobs if (rounds := store.rounds(job))}:
@@ -49,7 +54,7 @@ def _first_repetition(store: Store, dataset: str) -> dict[str, Any] | None:
     return None
 
 
-def _picks(store: Store, dataset: str, runs: dict[Job, list[RoundRecord]]) -> list[dict[str, Any]]:
+def _picks(store: Records, dataset: str, runs: dict[Job, list[RoundRecord]]) -> list[dict[str, Any]]:
     """From each strategy's first round after the warm start."""
     first = store.study.warm_start
     picks = [
@@ -62,7 +67,7 @@ def _picks(store: Store, dataset: str, runs: dict[Job, list[RoundRecord]]) -> li
     return [{"strategy": strategy, **quotes[picked]} for strategy, picked in picks if picked in quotes]
 
 
-def _tests(store: Store, dataset: str, runs: dict[Job, list[RoundRecord]]) -> list[dict[str, Any]]:
+def _tests(store: Records, dataset: str, runs: dict[Job, list[RoundRecord]]) -> list[dict[str, Any]]:
     """The test set's first examples, with the zero-shot output and that of each strategy's last round."""
     layout = store.layout
     models = (

@@ -1,5 +1,6 @@
 """A study with its device, precision and model revision filled in, in its output folder."""
 
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from itertools import product
 from pathlib import Path
@@ -8,7 +9,8 @@ from data_prep.examples import read_examples
 from data_prep.hashing import sha256_of
 from data_prep.prepared import TEST, read_dataset_record
 from data_prep.spec import DatasetSpec
-from repro.errors import SettingsError
+from repro.commit import commit
+from repro.errors import ResultsError, SettingsError
 from repro.jobs import Job
 from repro.metrics import METRICS, check_metric, metric_source
 from repro.metrics.words import splitting_for
@@ -17,7 +19,14 @@ from repro.models.learner import EngineName, Precision
 from repro.store.as_made import is_verbatim, settled_splitting, task_for_metric
 from repro.store.identity import RecordFacts
 from repro.store.layout import Layout
-from repro.store.provenance import INPUT_COLUMN, MAIN_TEXT, RecordedDataset, RecordedSettings, RecordedStudy
+from repro.store.provenance import (
+    INPUT_COLUMN,
+    MAIN_TEXT,
+    RecordedDataset,
+    RecordedSettings,
+    RecordedStudy,
+    read_study,
+)
 from repro.store.records import Notes, Store, read_notes
 from repro.study import Study
 from repro.user_code import METRIC, Parts, source_parts
@@ -64,6 +73,7 @@ class Setup:
     strategy_sources: dict[str, str] = field(default_factory=dict)  # a hash of each user's strategy
     classifiers: dict[str, Path] = field(default_factory=dict)  # for each dataset that G-Score judges
     last_round: int | None = None  # where this run stops, if before the schedule does
+    commit: str = field(default_factory=commit)
     metric_sources: dict[str, str | None] = field(init=False, default_factory=dict)  # by dataset
     _metric_parts: dict[str, Parts | None] = field(init=False, default_factory=dict)
     _strategy_parts: dict[str, Parts] = field(init=False, default_factory=dict)
@@ -134,6 +144,9 @@ class Setup:
 
     def _describe_dataset(self, spec: DatasetSpec) -> RecordedDataset:
         task, record = spec.resolved_task, read_dataset_record(self.layout.data(spec.name))
+        splitting = self.splitting(spec.name)
+        if record is None and (earlier := self._described_earlier(spec.name)):
+            record, splitting = earlier.record, earlier.splitting
         notes, verbatim = read_notes(self.layout, spec.name) or Notes(), is_verbatim(self.store, spec)
         limit = task.max_new_tokens
         if spec.name in self.classifiers:  # the notes may still be those of an earlier run
@@ -151,7 +164,7 @@ class Setup:
             prompt=task.template,
             max_new_tokens=f"{limit} or more" if verbatim and spec.max_new_tokens is None else limit,
             language=task.language,
-            splitting=self.splitting(spec.name),
+            splitting=splitting,
             clean_up_spaces=task.clean_up_spaces,
             verbatim=verbatim,
             analysis_batch=self.study.analysis_size(record.train if record else self.study.pool_size),
@@ -159,3 +172,12 @@ class Setup:
             record=record,
             **notes.model_dump(exclude={"baselines"}, exclude_unset=True),
         )
+
+    def _described_earlier(self, dataset: str) -> RecordedDataset | None:
+        """An export or a merge brings results without their data, which only `study.json` describes."""
+        if hashes := self.store.data_hashes(dataset):
+            with suppress(ResultsError):  # a run writes that file anew
+                for each in read_study(self.layout).datasets:
+                    if each.name == dataset and each.record and each.record.sha256 == hashes:
+                        return each
+        return None

@@ -111,6 +111,8 @@ def _written(column: str, value: object) -> object:
 
 
 JOB: Mapping[str, Parser] = {"dataset": name, "strategy": name, "repetition": count}
+# The fingerprint tells a copy of a round from another computation of it.
+ORIGIN: Mapping[str, Parser] = {"by": text, "hardware": text, "commit": text, "fingerprint": text}
 SCORES = TidyTable(
     "scores.csv",
     (*JOB, "round", "metric"),
@@ -135,14 +137,27 @@ ROUNDS = TidyTable(
     "rounds.csv",
     (*JOB, "round"),
     {**JOB, "round": count, "select_seconds": number, "train_seconds": number},
-    {"test_seconds": number, "outputs_at_limit": count, "parts": text, "signature": text},
+    {"test_seconds": number, "outputs_at_limit": count, "parts": text, "signature": text, **ORIGIN},
 )
+_COMPUTATION = {"select_seconds": number, "train_seconds": number, "test_seconds": number, **ORIGIN}
+REPRODUCTIONS = TidyTable(
+    "reproductions.csv",
+    (*JOB, "round", "score", *_COMPUTATION),
+    {**JOB, "round": count, "score": number, **_COMPUTATION},
+)
+TABLES = (SCORES, ROUNDS, SELECTIONS, BATCHES, BASELINES, REPRODUCTIONS)
 
 
 def score_cells(metric: str, score: Score) -> Cells:
     """The cells that state a score, in whichever table."""
     parts = " ".join(f"{part}={value:.6g}" for part, value in score.parts.items())
     return {"metric": metric, "score": score.value, "parts": parts, "signature": score.signature}
+
+
+def score_in(row: Cells) -> Score:
+    """The score that `score_cells` has stated."""
+    parts = (part.rpartition("=") for part in row.get("parts", "").split())
+    return Score(row["score"], {part: float(value) for part, _, value in parts}, row.get("signature", ""))
 
 
 class ScoreRow(NamedTuple):

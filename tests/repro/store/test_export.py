@@ -92,6 +92,18 @@ def test_a_run_goes_on_from_it_and_repeats_only_the_strategy_that_kept_text(priv
         assert read_csv(out / "results" / name) == private.table(name)
 
 
+@pytest.mark.parametrize("name", ["out", "export"])
+def test_a_merged_folder_passes_on_no_more_and_goes_on_under_the_whole_paths(private, tmp_path, name):
+    out = tmp_path / "merged"
+    assert al4nlg("merge", private.folder / name, "--out", out).exit_code == 0
+    assert al4nlg("export", out, tmp_path / "sent", "--with-records").exit_code == 0
+    assert leaks(private, (tmp_path / "sent").rglob("*")) == []
+    result = al4nlg("run", private.study, "--out", out, "--device", "cpu", "--threads", 1)
+    assert "0 of 3 jobs to do" in result.output
+    for table in ("scores.csv", "selections.csv"):
+        assert read_csv(out / "results" / table) == private.table(table)
+
+
 def test_a_rescored_folder_exports_no_id_either(private, tmp_path):
     assert al4nlg("rescore", private.out, "--metric", "chrf", "--out", tmp_path / "chrf").exit_code == 0
     assert "its picks are left out" in al4nlg("export", tmp_path / "chrf", tmp_path / "export").output

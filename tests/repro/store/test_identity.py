@@ -184,12 +184,20 @@ def test_an_older_study_json_is_compared_on_what_it_holds(record, tmp_path):
     assert 'the word splitting (words) is "mixed", and "13a" in the record' in said
 
 
-@pytest.mark.parametrize("swapped", [False, True])
-def test_data_that_was_deleted_does_not_pass_for_the_same(record, changed, swapped):
+@pytest.mark.parametrize(
+    ("swapped", "deleted", "said"),
+    [
+        (False, ["data/words"], "words's test data is"),
+        (False, ["data/words", "results"], "words's data had been deleted"),
+        (True, ["data/words", "results"], "words's data had been deleted"),
+    ],
+)
+def test_data_that_was_deleted_does_not_pass_for_the_same(record, changed, swapped, deleted, said):
     changed.write([{"columns": {"input": "target", "target": "input"}}, {"name": "more"}], **BASE)
     changed.succeeds("run", "--dataset", "words")
-    shutil.rmtree(changed.out / "data/words")
+    for name in deleted:
+        shutil.rmtree(changed.out / name)
     changed.succeeds("run", "--dataset", "more", "--strategy", "idds")
     rerun, against = (record, changed.out) if swapped else (changed.out, record)
     result = al4nlg("verify", rerun, "--against", against, "--optional", "data")
-    assert (result.exit_code, "words's data had been deleted" in result.output) == (1, True), result.output
+    assert (result.exit_code, said in result.output) == (1, True), result.output
