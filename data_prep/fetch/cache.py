@@ -18,9 +18,9 @@ _WORTH_REMEMBERING = 50 << 20  # bytes
 def cache_folder() -> Path:
     if chosen := os.environ.get("AL4NLG_CACHE"):
         return home_expanded(chosen)
-    import pooch
+    from platformdirs import user_cache_path
 
-    return Path(pooch.os_cache("al4nlg"))
+    return user_cache_path("al4nlg")
 
 
 @contextmanager

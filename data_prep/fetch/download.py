@@ -1,6 +1,6 @@
 """Downloading one file into the cache, from where an earlier try broke off.
 
-Pooch cannot resume, and the Hub's client would join the parts of a file that has changed in between.
+The Hub's client resumes too, but it would join the parts of a file that has changed in between.
 """
 
 import logging

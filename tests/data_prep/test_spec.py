@@ -89,6 +89,6 @@ def test_a_missing_file_is_named(tmp_path):
 
 @pytest.mark.slow
 def test_importing_loads_no_heavy_library():
-    heavy = "{'numpy', 'pandas', 'pyarrow', 'pooch', 'requests', 'torch'}"
+    heavy = "{'numpy', 'pandas', 'pyarrow', 'requests', 'torch'}"
     code = f"import sys, data_prep.prepare; sys.exit(sorted({heavy} & set(sys.modules)) or 0)"
     subprocess.run([sys.executable, "-c", code], check=True, cwd=Path(__file__).parents[2])

@@ -34,7 +34,7 @@ def works(report):
 
 @pytest.mark.slow
 def test_random_weights_need_no_network_data_or_metric_library():
-    absent = ["sacrebleu", "rouge_score", "datasets", "ctranslate2", "pooch", "pydantic", "matplotlib"]
+    absent = ["sacrebleu", "rouge_score", "datasets", "ctranslate2", "platformdirs", "pydantic", "matplotlib"]
     script = f"""
 import runpy, socket, sys
 socket.socket.connect = None
