@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from paper_figures.names import strategy_title
 from paper_figures.results import read_results
 from paper_figures.stats.baselines import copy_scores
 from paper_figures.stats.chance import false_alarms
@@ -29,7 +30,7 @@ def test_a_record_is_a_whole_run_of_its_preset(name):
     assert not read_results(ROOT / "results" / name).shortfall
 
 
-@pytest.mark.parametrize("name", ["redundant", "redundant_high_rate", "tournament"])
+@pytest.mark.parametrize("name", ["control", "redundant", "redundant_high_rate", "tournament"])
 def test_the_false_alarms_in_the_manual_are_the_recorded_ones(name):
     results = read_results(ROOT / "results" / name)
     alarms = false_alarms(results)
@@ -37,7 +38,7 @@ def test_the_false_alarms_in_the_manual_are_the_recorded_ones(name):
     for found in alarms.itertuples():
         cells = row_of_the_manual(f"`{name}`" + f", `{found.dataset}`" * (len(alarms) > 1))
         assert cells == [f"{found.swaps:,}", f"{found.wilcoxon_share:.1%}", f"{found.interval_share:.1%}"]
-        assert (found.wilcoxon, found.interval) == (False, False)
+        assert (found.wilcoxon, found.interval) == (name == "control",) * 2
 
 
 @pytest.mark.parametrize(
@@ -50,10 +51,20 @@ def test_the_false_alarms_in_the_manual_are_the_recorded_ones(name):
         ("Facility location, with 32 labels", "facility_location", [32]),
     ],
 )
-def test_the_controls_scores_in_the_manual_are_the_recorded_ones(heading, strategy, budgets):
+def test_the_redundant_pools_scores_in_the_manual_are_the_recorded_ones(heading, strategy, budgets):
     for name, cell in zip(("redundant", "redundant_high_rate"), row_of_the_manual(heading), strict=True):
         means = read_results(ROOT / "results" / name).scores.groupby(["strategy", "labeled"])["score"].mean()
         assert cell == ", ".join(f"{means[strategy, labeled]:.1f}" for labeled in budgets)
+
+
+def test_the_control_in_the_manual_is_the_recorded_one():
+    results = read_results(ROOT / "results/control")
+    verdicts = outcomes(results).set_index("strategy")
+    winners = set(verdicts.index[verdicts["outcome"] == BETTER])
+    assert winners == {"coreset", "mte", "mc_dropout", "facility_location"}
+    final = results.scores.query("labeled == 16").groupby("strategy")["score"].mean()
+    for strategy, gain in verdicts["mean"].items():
+        assert row_of_the_manual(strategy_title(strategy))[:2] == [f"{final[strategy]:.1f}", f"{gain:+.1f}"]
 
 
 def test_the_tournament_in_the_manual_is_the_recorded_one():

@@ -1,4 +1,4 @@
-"""The positive control's pool."""
+"""The redundant pool."""
 
 import json
 from collections import Counter
