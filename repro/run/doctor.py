@@ -16,17 +16,17 @@ from data_prep.spec import DatasetSpec
 from repro.errors import StudyError
 from repro.jobs import Job, datasets_of
 from repro.models.checkpoints import BERTSCORE_MODEL, fetch_checkpoint, hub_cache, is_cached, weight_bytes
-from repro.run.hardware import Hardware
+from repro.run.hardware import Hardware, precision_on
 from repro.run.memory import memory_limit
 from repro.run.preparation import fetch_model, must_filter
 from repro.run.processes import before_the_jobs, workers_on_each
 from repro.run.scheduler import Workers, ask
-from repro.run.start import check_start
+from repro.run.start import check_experiment, check_start
 from repro.run.trial import Check, Scorer, Trial
 from repro.run.workload import download_bytes, folder_bytes, output_bytes
 from repro.store.layout import Layout
 from repro.store.records import Store
-from repro.store.setup import check_code
+from repro.store.setup import Setup, check_code, strategy_sources
 from repro.study import Study
 
 GB = 1e9
@@ -52,7 +52,7 @@ def examine(
             failed |= check.verdict == "FAIL"
             yield check
         if not failed:
-            yield from _try_out(study, jobs, _scorers(study, data, layout), workers, local_workers or 1)
+            yield from _try_out(study, layout, jobs, data, workers, local_workers or 1)
 
 
 def _inspect(
@@ -134,12 +134,18 @@ def _scorers(study: Study, data: _Data, layout: Layout) -> dict[Scorer, str]:
 
 
 def _try_out(
-    study: Study, jobs: Sequence[Job], scorers: dict[Scorer, str], workers: Workers, neighbors: int
+    study: Study, layout: Layout, jobs: Sequence[Job], data: _Data, workers: Workers, neighbors: int
 ) -> list[Check]:
+    scorers, device = _scorers(study, data, layout), workers.device
+    started = [job for job in jobs if layout.start(job.dataset).is_dir()]
     try:
+        checkpoint, engine = fetch_model(study)
+        if started:
+            precision, sources = ask(workers, precision_on, device, study), strategy_sources(study)
+            check_experiment(Setup(study, layout, checkpoint, engine, device, precision, sources), started)
         for name in scorers.values():
             fetch_checkpoint(name)  # here, because a cluster's nodes may be offline
-        return ask(workers, Trial(study, jobs, scorers, *fetch_model(study), workers.device, neighbors).run)
+        return ask(workers, Trial(study, jobs, scorers, checkpoint, engine, device, neighbors).run)
     except StudyError as error:
         return [Check("trial", "FAIL", str(error))]
 

@@ -15,8 +15,9 @@ from repro.run.preparation import Preparation, Prepared
 from repro.run.processes import before_the_jobs
 from repro.run.progress import Progress
 from repro.run.scheduler import Scheduler, Workers, ask
+from repro.run.start import check_experiment
 from repro.run.worker import Attempt, Outcome
-from repro.store.export import adopt_exported
+from repro.store.export import adopt_exported, check_is_no_bare_export
 from repro.store.layout import Layout
 from repro.store.records import write_notes
 from repro.store.setup import Setup, check_code, strategy_sources
@@ -51,6 +52,7 @@ def run_jobs(
     jobs: Sequence[Job], preparation: Preparation, workers: Workers, last_round: int | None = None
 ) -> RunSummary:
     study, layout = preparation.study, preparation.layout
+    check_is_no_bare_export(layout)
     sources = strategy_sources(study)
     # A worker gets the study first, so that a fault does not show only after hours of preparation.
     precision = ask(workers, precision_on, workers.device, study)
@@ -66,12 +68,13 @@ def run_jobs(
         ready.classifiers,
         last_round,
     )
+    jobs = [job for job in jobs if job.dataset in ready.notes]
     adopt_exported(setup, ready.notes)
     setup.check_records()
+    check_experiment(setup, jobs)
     setup.store.discard_damaged()
     for dataset, notes in ready.notes.items():
         write_notes(layout, dataset, notes)
-    jobs = [job for job in jobs if job.dataset in ready.notes]
     pending = [job for job in jobs if not setup.store.is_done(job, last_round)]
     how = f"{study.model}, {setup.engine} engine, {precision} on {setup.device}"
     log.info("%d of %d jobs to do: %s", len(pending), len(jobs), how)

@@ -1,7 +1,8 @@
 """Starting from the data of another run, so that two machines run one experiment.
 
 The paraphrase filter and the formality classifier round differently on every GPU. So `OUT/start/` keeps what
-the other run's pairs, examples and classifier were, and every later run in the folder is held to that.
+the other run's pairs, examples, classifier and settings were, and every later run in the folder is held to
+that.
 """
 
 import logging
@@ -18,10 +19,13 @@ from data_prep.prepare import Precedent, changed_setting
 from data_prep.prepared import KEPT_IDS, DatasetRecord
 from data_prep.spec import DatasetSpec
 from repro.errors import SettingsError, StudyError
-from repro.store.identity import CLASSIFIER_WEIGHTS
+from repro.jobs import Job, datasets_of
+from repro.store.identity import CLASSIFIER_WEIGHTS, Share, obstacles, with_strategy_code
 from repro.store.layout import Layout
-from repro.store.provenance import read_study
+from repro.store.local_paths import without_paths
+from repro.store.provenance import RecordedStudy
 from repro.store.records import Store
+from repro.store.setup import Setup
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +40,7 @@ class Start(BaseModel):
     record: DatasetRecord
     classifier_key: str | None = None  # these two only if it has scored the dataset with G-Score
     classifier_weights: str | None = None
+    study: RecordedStudy | None = None  # with this dataset alone; None if the run is the folder's own
 
     def precedent(self, layout: Layout, dataset: str) -> Precedent:
         return Precedent(self.origin, self.record, layout.start(dataset) / KEPT_IDS)
@@ -56,7 +61,7 @@ class Start(BaseModel):
 def start_from(origin: Layout, store: Store) -> None:
     """Hold the folder to the data of `origin`, an export or an output folder. A refusal changes nothing."""
     specs = store.study.datasets
-    starts = _starts_in(origin, with_classifiers=True)
+    starts = _starts_in(origin, is_own=False)
     if not (shared := [spec for spec in specs if spec.name in starts]):
         raise SettingsError(
             f"{origin.out} has the data of none of this study's datasets. "
@@ -68,7 +73,7 @@ def start_from(origin: Layout, store: Store) -> None:
 
 
 def start_from_own_ids(store: Store) -> None:
-    """A copy of an export has records and kept ids but no examples, and goes on without the filter."""
+    """A copy of an export, or a merge, has kept ids but no examples, and goes on without the filter."""
     layout = store.layout
     specs = [
         spec
@@ -76,10 +81,9 @@ def start_from_own_ids(store: Store) -> None:
         if spec.runs_filter
         and (layout.data(spec.name) / KEPT_IDS).is_file()
         and not (layout.is_prepared(spec.name) or read_start(layout, spec.name))
-        and store.data_hashes(spec.name)
     ]
     if specs and layout.study.is_file():
-        starts = _starts_in(layout, with_classifiers=False)  # the records themselves name theirs
+        starts = _starts_in(layout, is_own=True)
         _adopt(layout, starts, store, [spec for spec in specs if spec.name in starts])
 
 
@@ -127,10 +131,33 @@ def check_start(store: Store, spec: DatasetSpec) -> None:
     )
 
 
-def _starts_in(origin: Layout, *, with_classifiers: bool) -> dict[str, Start]:
-    starts = {}
-    for dataset in read_study(origin).datasets:
-        classifier = dataset.formality_classifier if with_classifiers else {}
+def check_experiment(setup: Setup, jobs: Sequence[Job]) -> None:
+    """Refuse jobs that `merge` would not join with the run that their dataset has started from."""
+    layout, own = setup.layout, without_paths(described := setup.describe())
+    public = dict(zip(described.settings.strategies, own.settings.strategies, strict=True))
+    labels = list(dict.fromkeys(public[job.strategy] for job in jobs))
+    for spec in datasets_of(setup.study, jobs):
+        if not ((start := read_start(layout, spec.name)) and start.study):
+            continue
+        theirs = Share(start.study, [spec.name], start.study.settings.strategies)
+        known = [spec.name] if layout.is_prepared(spec.name) else []  # some of its rules follow from its data
+        if found := obstacles(theirs, Share(own, known, labels)):
+            pairs = Path(start.origin, "data", layout.data(spec.name).name, KEPT_IDS)
+            same_pairs = f", and give {spec.name} the same pairs with `kept_ids` ({pairs})"
+            raise SettingsError(
+                f"{start.origin} and this run are not the same experiment, so they could not be merged: "
+                f"{'; '.join(found)}. Use that run's study file, --engine and --precision. For another "
+                f"experiment, delete {layout.start(spec.name).parent}, leave out --start-from"
+                f"{same_pairs if spec.runs_filter else ''}."
+            )
+
+
+def _starts_in(origin: Layout, *, is_own: bool) -> dict[str, Start]:
+    """A folder's own records hold it to their classifier and settings."""
+    starts, study = {}, with_strategy_code(origin)
+    public = without_paths(study)
+    for dataset, entry in zip(study.datasets, public.datasets, strict=True):
+        classifier = {} if is_own else dataset.formality_classifier
         weights = classifier.get("weights")  # which the first releases did not note
         if dataset.record:
             starts[dataset.name] = Start(
@@ -138,6 +165,7 @@ def _starts_in(origin: Layout, *, with_classifiers: bool) -> dict[str, Start]:
                 record=dataset.record,
                 classifier_key=classifier.get("key") if weights else None,
                 classifier_weights=weights,
+                study=None if is_own else public.model_copy(update={"datasets": [entry]}),
             )
     return starts
 

@@ -2,8 +2,10 @@
 
 import json
 import logging
+import os
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -37,12 +39,23 @@ def export(layout: Layout, target: Layout, *, with_records: bool) -> int:
         raise StudyError(f"{SCORES.path(layout)} does not exist: run the study first")
     update_tables(layout)
     try:
-        with layout.lock("tables"):
+        with layout.lock("tables") if os.access(layout.out, os.W_OK) else nullcontext():
             verify(layout)
             return _Export(layout, target, with_strategy_code(layout)).write(with_records)
     except BaseException:  # the target was empty, and must be so again for the next try
         shutil.rmtree(target.out.resolve(), ignore_errors=True)
         raise
+
+
+def check_is_no_bare_export(layout: Layout) -> None:
+    """A run writes the tables from the records. Only an export has tables but no file of samples."""
+    if layout.samples.exists() or not SCORES.path(layout).is_file():
+        return
+    if SCORES.read(layout) and not any(layout.out.glob("records/**/*.jsonl")):
+        raise StudyError(
+            f"{layout.out} is an export without records, whose scores a run would overwrite. "
+            "`al4nlg merge` makes a folder of it in which a run keeps them."
+        )
 
 
 def adopt_exported(setup: Setup, datasets: Iterable[str]) -> None:

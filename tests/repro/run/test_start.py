@@ -86,6 +86,36 @@ def test_a_copy_of_an_export_goes_on_with_its_own_pairs(bench, export):
     assert examples(bench.out, "mscoco") == examples(bench.folder / "out", "mscoco")
 
 
+def test_a_merge_keeps_the_pairs_of_a_dataset_that_nobody_has_run(bench, export):
+    first = bench.folder / "out"
+    shutil.rmtree(first / "records/mscoco")
+    bench.out = first
+    bench.succeeds("run", "--dataset", "tldr", "--repetition", 1)
+    assert al4nlg("export", first, sent := bench.folder / "sent").exit_code == 0
+    bench.out = bench.folder / "merged"
+    assert al4nlg("merge", sent, "--out", bench.out).exit_code == 0
+    bench.succeeds("run", "--dataset", "mscoco", "--repetition", 1)
+    assert examples(bench.out, "mscoco") == examples(first, "mscoco")
+
+
+def test_what_merge_would_refuse_is_refused_before_any_job(bench, export):
+    output = bench.fails("doctor", "--start-from", export, "--engine", "reference")
+    assert 'engine is "fast" in the first and "reference" in the second' in output
+    write(bench, "mscoco", learning_rate=0.5)
+    output = bench.fails("run")
+    assert "learning_rate is 0.02 in the first and 0.5 in the second" in output
+    ids = export / "data/mscoco/kept_ids.txt"
+    assert f"`kept_ids` ({ids})" in output
+    assert not bench.rounds()
+
+    write(bench, "mscoco", strategies=["mte"], schedule=[2, 1])
+    bench.succeeds("doctor")
+    shutil.rmtree(bench.out / "start")
+    write(bench, {"name": "mscoco", "kept_ids": str(ids)}, learning_rate=0.5)
+    bench.succeeds("run")
+    assert examples(bench.out, "mscoco") == examples(bench.folder / "out", "mscoco")
+
+
 def test_every_difference_is_named_before_any_job(bench, export, upstream):  # noqa: F811
     refusal = partial(bench.fails, "run", "--start-from", export)
     write(bench, "mlqa")

@@ -1,4 +1,5 @@
 import errno
+import os
 import shutil
 
 import pytest
@@ -28,6 +29,13 @@ def test_an_export_that_met_a_full_disk_can_be_run_again(finished, monkeypatch):
         assert "the disk is full" in al4nlg(*command).output
     assert al4nlg(*command).exit_code == 0
     assert al4nlg("verify", finished.folder / "record").exit_code == 0
+
+
+def test_a_folder_that_cannot_be_written_is_exported_without_a_lock(finished, monkeypatch):
+    shutil.rmtree(finished.out / ".locks")
+    monkeypatch.setattr(os, "access", lambda _, mode: mode != os.W_OK)  # no mode bits stop root
+    assert al4nlg("export", finished.out, finished.folder / "record").exit_code == 0
+    assert not (finished.out / ".locks").exists()
 
 
 @pytest.fixture(scope="module")
