@@ -148,7 +148,8 @@ def tolerance(
 
     Five repetitions say little about a spread, so it is pooled over strategies, unless this one's is larger.
     """
-    runs = {name: record.curves(dataset, name)[rounds].mean(axis=1) for name in record.strategies}
+    tables = {name: pd.DataFrame(record.by_repetition(dataset, name, rounds)) for name in record.strategies}
+    runs = {name: table.dropna().mean(axis=1) for name, table in tables.items()}
     spreads = {name: (values.var(), len(values) - 1) for name, values in runs.items() if len(values) > 1}
     freedom = sum(degrees for _, degrees in spreads.values())
     if not freedom:

@@ -76,7 +76,8 @@ def status(study: Study, out: Path, part: Part) -> None:
     layout, rounds = Layout(out), part.last_round(study)
     store = Store(layout, study)
     states = {job: job_state(store, job, rounds) for job in part.of(study)}
-    finished, counts = {job: len(store.rounds(job)[:rounds]) for job in states}, Counter(states.values())
+    done = recorded_workload(store, list(states), rounds).rounds_done
+    finished, counts = {job: min(done[job], rounds) for job in states}, Counter(states.values())
     jobs = ", ".join(f"{counts[state]} {state}" for state in get_args(State))
     click.echo(
         f"{study.name} in {out}: {jobs}; {sum(finished.values()):,} of {len(states) * rounds:,} rounds"

@@ -102,18 +102,19 @@ def _with_their_corpus(jobs: Sequence[Job], preparation: Preparation) -> list[Jo
 def _most_useful(
     store: Store, jobs: Sequence[Job], last_round: int, measured: Estimate, hours: float
 ) -> Portion:
-    done = {job: len(store.rounds(job)) for job in jobs}
-
-    def seconds_for(some: Sequence[Job], rounds: int) -> float:
-        return Workload(some, measured.costs, rounds, done).seconds_left(measured.workers)
-
     # The rounds of a warm start compare nothing.
     rounds = range(min(store.study.warm_start + 1, last_round), last_round + 1)
+    recorded = {job: len(store.rounds(job)) for job in jobs}
+    done = {n: recorded | {job: n for job in jobs if store.is_done_elsewhere(job, n)} for n in rounds}
+
+    def seconds_for(some: Sequence[Job], last: int) -> float:
+        return Workload(some, measured.costs, last, done[last]).seconds_left(measured.workers)
+
     least = math.inf
     for portion in portions(jobs, rounds, seconds_for):
         if portion.seconds > hours * HOUR:
             least = min(least, portion.seconds)
-        elif any(done[job] < portion.last_round for job in portion.jobs):
+        elif any(done[portion.last_round][job] < portion.last_round for job in portion.jobs):
             return portion
     if least == math.inf:
         raise SettingsError(f"nothing is left to run in {store.layout.out}")

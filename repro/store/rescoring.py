@@ -137,8 +137,8 @@ def _read_study(source: Layout) -> RecordedStudy:
     zero_shots = (source.zero_shot(dataset.name) for dataset in study.datasets)
     if not any(path.is_file() and read_outputs(path) for path in zero_shots):
         raise StudyError(
-            f"{source.out} holds no test outputs. Exported and rescored folders keep none, "
-            "so name the folder of the run itself."
+            f"{source.out} holds no test outputs. Exported and rescored folders keep none, nor does a merge "
+            "of an export, so name the folder of the run itself."
         )
     verify_results(source)
     return study

@@ -84,6 +84,26 @@ def test_a_run_goes_on_where_there_are_records_and_keeps_what_has_none(parts, tm
     assert [who_ran(out)[key] for key in ((1, 1), (1, 2), (2, 3))] == [{"ann"}, {""}, {"cy"}]
 
 
+def test_status_and_plan_count_the_jobs_that_came_as_rows(parts, bench):
+    merge(parts, bench.out, "ann", "cy")
+    bench.write(**STUDY)
+    assert "2 done, 0 running, 0 failed, 2 waiting; 8 of 12 rounds" in bench.succeeds("status")
+    assert "nothing is left to run" in bench.fails("plan", "--hours", 1, "--repetition", 2)
+
+
+def test_a_round_that_most_jobs_have_not_reached_can_be_checked(parts, bench):
+    merge(parts, bench.out, "ann", "cy")
+    bench.write(**STUDY)
+    result = al4nlg("spot-check", bench.study, "--out", bench.out, "--round", 3, "--threads", 1)
+    assert re.search(r"round 3 .* equal", result.output), result.output
+
+
+def test_a_run_does_not_overwrite_an_export_without_records(parts, bench):
+    before = files(shutil.copytree(parts.folder / "cy", bench.out))
+    assert "is an export without records" in bench.fails("run")
+    assert files(bench.out) == before
+
+
 def test_rows_are_never_extended_and_count_until_the_records_have_caught_up(parts, tmp_path):
     run(parts, tmp_path / "two", "--strategy", "mte", "--repetition", 1, "--rounds", 2)
     succeeds("export", tmp_path / "two", tmp_path / "dee")
