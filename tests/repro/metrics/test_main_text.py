@@ -61,4 +61,6 @@ def test_an_older_folder_keeps_the_input_that_its_metric_had_and_is_another_expe
 
     monkeypatch.chdir(mails.folder)
     al4nlg("rescore", older, "--metric", "mine.py:size", "--out", "rescored")
-    assert al4nlg("verify", mails.out, "--against", "rescored").exit_code == 0
+    compared = al4nlg("verify", mails.out, "--against", "rescored").output
+    assert compared.count("  equal\n") == 2
+    assert "would pass as well" in compared  # this metric reads no output, so it shows nothing about training
