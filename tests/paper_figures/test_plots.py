@@ -125,7 +125,8 @@ def test_green_cells_are_the_significant_ones(tmp_path):
     green = [to_hex(cell.get_facecolor()) == GREEN for cell in cells]
     assert green == [bool(significant) for significant in tests["significant"]]
     assert any(green)
-    assert "14/90 pairs" in words(figure)
+    assert "the first 5 of 18 rounds of MLQA" in words(figure)  # two of its five repetitions have begun
+    assert "10/25 pairs" in words(figure)
 
 
 @pytest.mark.parametrize(
