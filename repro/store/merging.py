@@ -4,7 +4,6 @@ Each job comes whole from one of them: the one with the most rounds, then with t
 named first. What lacks records is kept as rows beside the records, from where every later table has it.
 """
 
-import logging
 import os
 import shutil
 from collections import Counter
@@ -52,8 +51,6 @@ from repro.store.trajectories import (
     reproductions,
     round_cells,
 )
-
-log = logging.getLogger(__name__)
 
 
 def merge(folders: Sequence[Path], out: Path) -> dict[str, int]:
@@ -147,13 +144,13 @@ def _joint_study(sources: Sequence[_Source]) -> RecordedStudy:
         "schedule": max((plan.schedule for plan in plans), key=len),
         "repetitions": max(plan.repetitions for plan in plans),
         "analysis_batch": max(plan.analysis_batch for plan in plans),
+        # The strictest rules, so that the order of the folders decides no verdict.
+        "margin": min(plan.margin for plan in plans),
+        "anytime_valid": any(plan.anytime_valid for plan in plans),
     }
     for key in keys_marked(Binds.ITS_STRATEGIES):
         using = (share.study.settings for share in shares if Fact(key) in share.facts(rounds=0))
         settings[key] = getattr(next(using, first.settings), key)
-    for key in keys_marked(Binds.VERDICTS):
-        if key not in settings and len({getattr(plan, key) for plan in plans}) > 1:
-            log.warning("The folders differ in %s. That of %s counts.", key, sources[0].layout.out)
 
     def study_of(label: str) -> RecordedStudy:
         planning = (share for share in shares if label in share.study.settings.strategies)

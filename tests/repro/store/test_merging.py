@@ -205,6 +205,17 @@ def test_another_experiment_is_refused_by_name(parts, bench, change, named):
     assert not (bench.folder / "all").exists()
 
 
+def test_the_strictest_rules_for_verdicts_count_in_any_order(parts, bench, tmp_path):
+    bench.write(**STUDY, margin=0.1, anytime_valid=True)
+    bench.succeeds("run", "--job", 0, "--rounds", 1)
+    for step in (1, -1):
+        succeeds(
+            "merge", *(parts.folder / "ann", bench.out)[::step], "--out", out := tmp_path / f"{step}.out"
+        )
+        settings = json.loads((out / "results/study.json").read_text())["settings"]
+        assert (settings["margin"], settings["anytime_valid"]) == (0.1, True)
+
+
 def test_rows_bind_a_later_run_as_records_do(parts, bench):
     merge(parts, bench.out, "cy")
     bench.write(**STUDY, epochs=2)
