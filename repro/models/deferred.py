@@ -53,7 +53,7 @@ class DeferredLearner:
             self._learned = self.lesson
         return learner
 
-    def ask(self, method: str, prompts: Sequence[Prompt], *more: float) -> Any:
+    def ask(self, method: str, prompts: Sequence[Prompt], *more: object) -> Any:
         """Every question to the model passes through here."""
         return getattr(self.fitted(), method)(prompts, *more)
 
@@ -79,6 +79,9 @@ class DeferredLearner:
 
     def embed(self, prompts: Sequence[Prompt]) -> Floats:
         return np.asarray(self.ask("embed", prompts))
+
+    def losses(self, prompts: Sequence[Prompt], targets: Sequence[str]) -> Floats:
+        return np.asarray(self.ask("losses", prompts, list(targets)))
 
     def save(self, folder: Path) -> None:
         self.fitted().save(folder)

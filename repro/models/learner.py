@@ -81,6 +81,9 @@ class Learner(Predictor, Protocol):
     def beam_search(self, prompts: Sequence[Prompt], num_beams: int) -> list[Output]:
         """The outputs of Transformers' beam search with its default settings."""
 
+    def losses(self, prompts: Sequence[Prompt], targets: Sequence[str]) -> Floats:
+        """[prompts]: the mean cross-entropy of each target's tokens, with dropout off."""
+
     def save(self, folder: Path) -> None:
         """Write the current weights, the tokenizer and the decoding settings for `from_pretrained`."""
 

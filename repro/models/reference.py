@@ -147,6 +147,17 @@ class ReferenceLearner:
         width = encoder.get_input_embeddings().embedding_dim if not inputs else -1
         return np.array(self._in_batches("embedding", run, inputs), np.float32).reshape(len(inputs), width)
 
+    @torch.no_grad()
+    def losses(self, prompts: Sequence[Prompt], targets: Sequence[str]) -> Floats:
+        """One by one, because Transformers gives only the mean over a batch."""
+        pairs = zip(self.codec.encode_prompts(prompts), self.codec.encode_targets(targets), strict=True)
+        with (
+            self._running(),
+            restoring_python_random(),
+            memory_limited_by("max_input_tokens", self.settings.max_input_tokens),
+        ):
+            return np.array([float(self.model(**self.training_batch([x], [y])).loss) for x, y in pairs])
+
     def save(self, folder: Path) -> None:
         self.codec.save(self.model, folder)
 

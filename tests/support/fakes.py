@@ -29,6 +29,9 @@ class ArrayLearner:
     def beam_search(self, prompts, num_beams):
         return self.generate(prompts)
 
+    def losses(self, prompts, targets):
+        return np.ones(len(prompts))
+
     def log_probs(self, prompts):
         return np.asarray(self._log_probs)[_rows(prompts)]
 

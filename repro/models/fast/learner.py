@@ -25,8 +25,8 @@ from repro.models.fast.decoding import (
 )
 from repro.models.fast.folded import inference_model
 from repro.models.fast.kernels import Dropout, keep_freed_memory, no_dropout, seeded_dropout
-from repro.models.fast.model import T5
-from repro.models.fast.training import Batch, train
+from repro.models.fast.model import T5, matrices_of
+from repro.models.fast.training import Batch, target_losses, train
 from repro.models.fast.weights import architecture_of, empty_stacks, read_weights, write_weights
 from repro.models.generation import greedy_config, uniform_draws
 from repro.models.learner import EngineSettings, Floats, Output
@@ -137,6 +137,18 @@ class FastLearner:
             raise ModelError("the model's output is not finite")
         embeddings /= np.array(lengths, np.float32)[:, None]
         return embeddings
+
+    @torch.inference_mode()
+    def losses(self, prompts: Sequence[Prompt], targets: Sequence[str]) -> Floats:
+        inputs, labels = self.codec.encode_prompts(prompts), self.codec.encode_targets(targets)
+
+        def run(rows: Rows) -> list[float]:
+            model = T5(self.architecture, self.weights, matrices_of(self.weights, self.dtype), no_dropout)
+            return target_losses(model, ([inputs[row] for row in rows], [labels[row] for row in rows]))
+
+        # Batches as large as training's are known to fit, with the logits of their whole targets.
+        batches = length_sorted_batches([1] * len(inputs), self.settings.training.batch_size)
+        return np.array(map_batches(run, batches))
 
     @torch.inference_mode()
     def try_refilling(self, prompt: Prompt) -> None:

@@ -76,12 +76,28 @@ def train(
 
 def _backward(model: T5, embed: Callable[[Sequence[TokenIds]], Tensor], part: Batch, tokens: int) -> None:
     """The forward and backward pass on a part of a batch that has `tokens` target tokens in all."""
-    prompts, targets = part
+    logits = _target_logits(model, embed, part)
+    logits.backward(loss_gradient(logits.detach(), send(np.concatenate(part[1]), model.device), tokens))
+
+
+def target_losses(model: T5, batch: Batch) -> list[float]:
+    """Each target's mean cross-entropy."""
+
+    def joined(rows: Sequence[TokenIds]) -> Tensor:
+        return send(np.concatenate(rows), model.device)
+
+    targets, logits = batch[1], _target_logits(model, lambda rows: model.embed(joined(rows)), batch)
+    by_token = functional.cross_entropy(logits.float(), joined(targets), reduction="none").cpu()
+    return [float(each.mean()) for each in by_token.split([len(ids) for ids in targets])]
+
+
+def _target_logits(model: T5, embed: Callable[[Sequence[TokenIds]], Tensor], batch: Batch) -> Tensor:
+    """[all tokens of the targets, vocabulary]"""
+    prompts, targets = batch
     packed_prompts, packed_targets = pack(prompts, model.device), pack(targets, model.device)
     memory = model.encode(embed(prompts), packed_prompts)
     inputs = embed(_shifted(targets, model.architecture))
-    logits = model.logits(model.teacher_force(inputs, packed_targets, memory, packed_prompts))
-    logits.backward(loss_gradient(logits.detach(), send(np.concatenate(targets), model.device), tokens))
+    return model.logits(model.teacher_force(inputs, packed_targets, memory, packed_prompts))
 
 
 def loss_gradient(logits: Tensor, labels: Tensor, tokens: int) -> Tensor:

@@ -42,6 +42,12 @@ def test_tokens_entropies_and_embeddings(checkpoint):
     assert_same_predictions(*both_engines(checkpoint, SETTINGS), PROMPTS)
 
 
+def test_the_losses_of_given_targets(checkpoint):
+    fast, reference = (learner.losses(PROMPTS, TARGETS) for learner in both_engines(checkpoint, SETTINGS))
+    assert fast.std() > 0.01
+    np.testing.assert_allclose(fast, reference, atol=1e-4, rtol=0)
+
+
 @pytest.mark.parametrize("max_grad_norm", [1.0, 1e6], ids=["clipped", "unclipped"])
 def test_weights_after_nine_steps(checkpoint, max_grad_norm):
     fast, reference = both_engines(
