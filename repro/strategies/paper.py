@@ -35,7 +35,9 @@ def idds(state: PoolState, n: int, idds_weight: Share | None = None) -> Picks:
     """Pick examples like the rest of the pool and unlike the labeled ones (Tsvigun et al., 2022)."""
     unlabeled, labeled = embeddings_of(state)
     weight = state.settings.idds_weight if idds_weight is None else idds_weight
-    return in_domain_diverse(unlabeled, labeled, n, weight)
+    first_with: dict[str, int] = {}
+    texts = [first_with.setdefault(prompt.text, index) for index, prompt in enumerate(state.unlabeled)]
+    return in_domain_diverse(unlabeled, labeled, n, weight, texts=np.array(texts))
 
 
 def mean_token_entropy(state: PoolState, n: int) -> Picks:
@@ -101,9 +103,17 @@ def farthest_first(unlabeled: Floats, labeled: Floats, n: int, rng: np.random.Ge
     return Picks(indices, scores)
 
 
-def in_domain_diverse(unlabeled: Floats, labeled: Floats, n: int, weight: float, at_once: int = 1) -> Picks:
+def in_domain_diverse(
+    unlabeled: Floats,
+    labeled: Floats,
+    n: int,
+    weight: float,
+    at_once: int = 1,
+    texts: NDArray[np.intp] | None = None,
+) -> Picks:
     """Take the best `at_once` examples, count them as labeled, and repeat.
 
+    `texts` gives equal examples one number. None of them is taken twice while any other is left.
     A mean of dot products is a dot product with a sum, so two running sums replace the N x N matrix.
     """
     indices: list[int] = []
@@ -117,6 +127,8 @@ def in_domain_diverse(unlabeled: Floats, labeled: Floats, n: int, weight: float,
         score = np.einsum("ij,j->i", unlabeled, attraction * unlabeled_sum - repulsion * labeled_sum)
         score -= attraction * with_itself
         score[indices] = -np.inf
+        if texts is not None and not (repeats := np.isin(texts, texts[indices])).all():
+            score[repeats] = -np.inf
         for pick in np.argsort(-score, kind="stable")[:at_once].tolist():
             indices.append(pick)
             scores.append(float(score[pick]))

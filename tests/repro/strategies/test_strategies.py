@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
@@ -55,6 +57,14 @@ def test_idds_equals_brute_force(seed):
             max(expected, key=expected.get),
             pytest.approx(max(expected.values())),
         )
+
+
+@pytest.mark.parametrize("n", [10, 20, 23])
+def test_idds_picks_a_text_again_only_when_no_other_is_left(n):
+    points = np.random.default_rng(0).normal(3, 1, (20, 5)).astype(np.float32)
+    once = state_of(ArrayLearner(points), 20)
+    picks, _ = choose(built_in("idds"), replace(once, pool=3 * once.pool), n)
+    assert len({pick % 20 for pick in picks[:20]}) == min(n, 20)
 
 
 def test_mte_takes_the_highest_entropies_among_the_unlabeled():
