@@ -36,6 +36,11 @@ class DatasetSpec(BaseModel):
     columns: dict[str, str | tuple[str, ...]] = {}
     table_version: int | None = Field(default=None, ge=1, le=TABLE_VERSION)  # to repeat an older record
 
+    # What figures and tables say. These bind no record.
+    title: str = Field(default="", validate_default=True)
+    metric_title: str | None = None
+    licence: str | None = None
+
     prompt: str | None = None
     metric: str | None = Field(default=None, min_length=1)
     max_new_tokens: int | None = Field(default=None, ge=1)
@@ -52,10 +57,6 @@ class DatasetSpec(BaseModel):
         if self.pool is not None:
             return None
         return CORPORA[self.name].only(self.members) if self.members else CORPORA[self.name]
-
-    @property
-    def title(self) -> str:
-        return self.corpus.title if self.corpus else self.name
 
     @property
     def resolved_task(self) -> Task:
@@ -116,6 +117,13 @@ class DatasetSpec(BaseModel):
         """Pydantic would list why the value is none of the forms, by their class names."""
         return None if value is None else parse_source(value, info)
 
+    @field_validator("title")
+    @classmethod
+    def _title_or_default(cls, title: str, info: ValidationInfo) -> str:
+        name = str(info.data.get("name", ""))
+        is_built_in = name in CORPORA and info.data.get("pool") is None
+        return title.strip() or (CORPORA[name].title if is_built_in else name)
+
     @model_validator(mode="after")
     def _check_combination(self) -> "DatasetSpec":
         if not self.name.strip():
@@ -144,8 +152,9 @@ class DatasetSpec(BaseModel):
         corpus = CORPORA[self.name]
         if self.test is not None or self.columns:
             raise ValueError(f"dataset {self.name!r}: `test` and `columns` go with a `pool` of your own")
-        if self.table_version:
-            raise ValueError(f"dataset {self.name!r}: `table_version` goes with a `pool` of your own")
+        for key in ("table_version", "licence"):
+            if getattr(self, key):
+                raise ValueError(f"dataset {self.name!r}: `{key}` goes with a `pool` of your own")
         if self.task not in (None, corpus.task.name):
             raise ValueError(f"the task of {self.name!r} is {corpus.task.name}, not {self.task}")
         known = [part.name for release in corpus.releases for part in release.parts]

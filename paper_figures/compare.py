@@ -139,10 +139,14 @@ def _numbers(studies: Studies, curves: pd.DataFrame) -> pd.DataFrame:
 
 
 def _table(studies: Studies, numbers: pd.DataFrame) -> PrintedTable:
-    titles = {dataset.name: dataset.title for each in studies.results.values() for dataset in each.datasets}
+    titles = {
+        (label, dataset.name): f"{dataset.title} ({dataset.metric_title})"
+        for label, each in studies.results.items()
+        for dataset in each.datasets
+    }
     rows = [
         [
-            f"{titles[row['dataset']]} ({metric_title(row['metric'])})",
+            titles[row["study"], row["dataset"]],
             row["study"],
             strategy_title(row["strategy"]),
             f"{row['labeled']:,}",

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from paper_figures.names import counted, listed, metric_title, strategy_title
+from paper_figures.names import counted, listed, strategy_title
 from paper_figures.reruns import ROUNDING, Comparison, tolerance
 from paper_figures.results import Dataset, Results
 from paper_figures.stats.baselines import copy_scores
@@ -84,7 +84,7 @@ def _reproduced(results: Results, dataset: Dataset, by: str, rounds: pd.DataFram
     else:
         verdict = "Each job's mean is within the tolerance of a rerun."
     apart = f"{gaps.mean():.3f} on average and {gaps.max():.3f} at most"
-    return f"{subject}. A round's {metric_title(dataset.metric)} differs by {apart}. {verdict}"
+    return f"{subject}. A round's {dataset.metric_title} differs by {apart}. {verdict}"
 
 
 def _compare(results: Results, dataset: Dataset, rounds: pd.DataFrame, comparisons: int) -> Comparison:

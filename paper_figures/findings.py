@@ -8,7 +8,7 @@ import pandas as pd
 from paper_figures.claims import judge_claims
 from paper_figures.claims.verdicts import Evidence
 from paper_figures.markup import Column, PrintedTable
-from paper_figures.names import metric_title, strategy_title
+from paper_figures.names import strategy_title
 from paper_figures.results import Results
 from paper_figures.stats import costs as cost_statistics
 from paper_figures.stats.baselines import training
@@ -36,7 +36,7 @@ def baselines(results: Results) -> tuple[PrintedTable, pd.DataFrame]:
         scores = asdict(each.score)
         labeled = dataset.labeled[max(dataset.labeled)]
         cells = (points(value) for value in scores.values())
-        rows.append([dataset.title, metric_title(dataset.metric), f"{labeled:,}", *cells])
+        rows.append([dataset.title, dataset.metric_title, f"{labeled:,}", *cells])
         numbers.append(
             {"dataset": dataset.name, "metric": dataset.metric, "labeled": labeled, **scores}
             | {"mostly_copying": None if math.isnan(each.score.copy) else each.mostly_copying}

@@ -56,9 +56,9 @@ def metric_title(metric: str) -> str:
     return METRIC_TITLES.get(metric, metric)
 
 
-def axis_title(metric: str) -> str:
+def axis_title(title: str) -> str:
     """A panel's heading has room for a name that its axis has not."""
-    return metric_title(metric) if metric.isascii() and len(metric) <= 14 else "Score"
+    return title if title.isascii() and len(title) <= 14 else "Score"
 
 
 def task_title(task: str) -> str:

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from paper_figures.names import RANDOM, TASK_TITLES, UNKNOWN_TASK, counted, listed, task_title
+from paper_figures.names import RANDOM, TASK_TITLES, UNKNOWN_TASK, counted, listed, metric_title, task_title
 from repro.errors import ResultsError
 from repro.models.checkpoints import LOCAL
 from repro.settings import StudySettings
@@ -32,6 +32,7 @@ class Dataset:
     title: str
     task: str
     metric: str
+    metric_title: str
     labeled: Mapping[int, int]  # the number of labels in each round that is judged
     later: Mapping[int, int] = field(default_factory=dict)  # and in those that most jobs have not reached
 
@@ -209,12 +210,16 @@ def _datasets(study: RecordedStudy | None, scores: pd.DataFrame) -> tuple[Datase
     if study:
         planned = dict(enumerate(accumulate(study.settings.schedule, initial=0)))
         for entry in study.datasets:
-            datasets[entry.name] = Dataset(entry.name, entry.title, entry.task, entry.metric, planned)
+            title = (entry.metric_title or "").strip() or metric_title(entry.metric)
+            datasets[entry.name] = Dataset(entry.name, entry.title, entry.task, entry.metric, title, planned)
     for key, rows in scores.groupby("dataset", sort=False):
         name, metric = str(key), rows["metric"].iloc[0]
-        known = datasets.get(name) or Dataset(name, name, PAPER_TASKS.get(name, UNKNOWN_TASK), metric, {})
+        task = PAPER_TASKS.get(name, UNKNOWN_TASK)
+        known = datasets.get(name) or Dataset(name, name, task, metric, metric_title(metric), {})
+        if known.metric != metric:
+            known = replace(known, metric=metric, metric_title=metric_title(metric))
         labeled = {**known.labeled, **dict(zip(rows["round"], rows["labeled"], strict=True))}
-        whole = Dataset(name, known.title, known.task, metric, dict(sorted(labeled.items())))
+        whole = replace(known, labeled=dict(sorted(labeled.items())))
         datasets[name] = _as_far_as_most_jobs(whole, rows)
     return tuple(datasets.values())
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from paper_figures.names import metric_title, strategy_title
+from paper_figures.names import strategy_title
 from paper_figures.results import read_results
 
 
@@ -20,7 +20,7 @@ def score_summary(out: Path) -> str:
         rows.append(
             [
                 dataset.title,
-                metric_title(dataset.metric),
+                dataset.metric_title,
                 f"{dataset.labeled[last]:,} ",
                 _mean(scores[scores["round"] == 0], 1),
                 *(

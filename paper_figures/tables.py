@@ -4,7 +4,7 @@ import pandas as pd
 
 from data_prep.prepared import DatasetRecord, SourceRecord
 from paper_figures.markup import Column, PrintedTable
-from paper_figures.names import NOT_RUN, metric_title, task_title
+from paper_figures.names import NOT_RUN, task_title
 from paper_figures.results import Results
 from paper_figures.stats.curves import progress
 from repro.errors import MissingResultsError
@@ -43,8 +43,9 @@ def preparation(results: Results) -> tuple[PrintedTable, pd.DataFrame]:
             rows.append([entry.title, NOT_PREPARED, *[""] * 5])
             numbers.append({"dataset": entry.name, "status": NOT_PREPARED})
         else:
-            rows.append([entry.title, *_record_cells(entry.record, entry.stand_in)])
-            numbers.append({"dataset": entry.name, **_record_values(entry.record), "status": "prepared"})
+            record = entry.record.model_copy(update={"licence": entry.licence or entry.record.licence})
+            rows.append([entry.title, *_record_cells(record, entry.stand_in)])
+            numbers.append({"dataset": entry.name, **_record_values(record), "status": "prepared"})
     table = PrintedTable(
         "Table 1, continued", results.caption("How each dataset was prepared."), columns, rows
     )
@@ -56,15 +57,15 @@ def _by_task(
 ) -> tuple[PrintedTable, pd.DataFrame]:
     """Datasets that share a task and a value of `field` share a row in print."""
     done = results.scores.loc[results.scores["round"] > 0, "dataset"].value_counts()
-    rounds = {dataset.name: dataset.planned_rounds for dataset in results.datasets}
+    datasets = {dataset.name: dataset for dataset in results.datasets}
     groups: dict[tuple[str, str], list[str]] = {}
     numbers = []
     for entry in _entries(results):
-        value = getattr(entry, field)
-        planned = rounds[entry.name] * len(results.strategies) * results.repetitions
+        value, dataset = getattr(entry, field), datasets[entry.name]
+        planned = dataset.planned_rounds * len(results.strategies) * results.repetitions
         status = progress(done.get(entry.name, 0), planned)
         numbers.append((entry.task, entry.name, entry.title, value, status))
-        key = (task_title(entry.task), metric_title(value) if field == "metric" else value)
+        key = (task_title(entry.task), dataset.metric_title if field == "metric" else value)
         groups.setdefault(key, []).append(entry.title + (f" ({NOT_RUN})" if status == NOT_RUN else ""))
     columns = list(map(Column, ("Task", "Datasets", field.capitalize()), shares))
     rows = [(task, ", ".join(titles), value) for (task, value), titles in groups.items()]

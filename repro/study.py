@@ -155,6 +155,9 @@ class Study(StudySettings):
             folded = [name.casefold() for name in names]
             if repeated := next((name for name in names if folded.count(name.casefold()) > 1), None):
                 raise ValueError(f"{key}: {repeated!r} is listed twice")
+        for spec in self.datasets:
+            if spec.title != spec.name and sum(other.title == spec.title for other in self.datasets) > 1:
+                raise ValueError(f"datasets: two have the title {spec.title!r}, so give one another `title`")
         if self.warm_start >= len(self.schedule):
             raise ValueError(
                 f"warm_start: {self.warm_start} leaves none of the schedule's {len(self.schedule)} rounds "

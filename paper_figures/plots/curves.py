@@ -55,7 +55,7 @@ def plot_curves(
         if not rows["repetitions"].any():
             blank(axes, NOT_RUN)
             continue
-        draw_curves(axes, rows, looks, dataset.metric, rows, copy, cost)
+        draw_curves(axes, rows, looks, dataset.metric_title, rows, copy, cost)
         if results.settings.warm_start and cost == "labeled":
             axes.axvspan(
                 0, dataset.labeled.get(results.settings.warm_start, 0), color=SHADE, linewidth=0, zorder=0
@@ -103,7 +103,7 @@ def plot_studies(stamped: Stamped, studies: Mapping[str, Results], curves: pd.Da
             comparable = curves[(curves["dataset"] == name) & (curves["metric"] == dataset.metric)]
             points = comparable[comparable["study"] == label]
             if points["repetitions"].any():
-                draw_curves(axes, points, looks, dataset.metric, comparable)
+                draw_curves(axes, points, looks, dataset.metric_title, comparable)
             else:
                 blank(axes, NOT_RUN)
     return page.finish(*curve_notes(curves), "Panels of one dataset and metric share their axes.")
@@ -113,13 +113,13 @@ def draw_curves(
     axes: Axes,
     points: pd.DataFrame,
     looks: Mapping[str, Style],
-    metric: str,
+    metric_title: str,
     scale: pd.DataFrame,
     copy: float = math.nan,
     cost: str = "labeled",
 ) -> None:
     """The axes fit the points of `scale`, so that panels can share them."""
-    unit, title = unit_of(scale["mean"].abs().max()), axis_title(metric)
+    unit, title = unit_of(scale["mean"].abs().max()), axis_title(metric_title)
     axes.set(xlabel=COST_TITLES[cost], ylabel=title if unit == 1 else f"{title} / {unit:g}")
     crowded = points["strategy"].nunique() > MOST_BANDS
     for strategy, curve in points[points["repetitions"] > 0].groupby("strategy", sort=False):

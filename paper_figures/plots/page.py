@@ -138,7 +138,7 @@ def grid_shape(panels: int, most_columns: int = 3) -> tuple[int, float]:
 
 def dataset_heading(dataset: Dataset) -> Heading:
     # Users' own metrics are named here, where a name of any length can wrap.
-    metric = "" if dataset.metric in METRIC_TITLES else f", {dataset.metric}"
+    metric = "" if dataset.metric_title in METRIC_TITLES.values() else f", {dataset.metric_title}"
     return [(dataset.title, BOLD), (dataset.task_title + metric, NOTE)]
 
 

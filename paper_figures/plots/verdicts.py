@@ -103,7 +103,7 @@ def _panel(axes: Axes, cells: Mapping[float, Cell], looks: Mapping[str, Style]) 
     # One very wide interval should not squeeze all the dots together.
     low, high, span = shown.min() / unit, shown.max() / unit, np.ptp(shown) / unit or 1
     axes.set_xlim(*np.clip(axes.get_xlim(), low - 1.5 * span, high + 1.5 * span))
-    metric = axis_title(first.dataset.metric)
+    metric = axis_title(first.dataset.metric_title)
     axes.set_xlabel(f"{metric} minus random's" + ("" if unit == 1 else f" / {unit:g}"), size=SMALL)
     axes.set_yticks([])
     axes.spines["left"].set_visible(False)

@@ -21,7 +21,7 @@ LOST_TEXT = {
 
 def cautions(results: Results) -> dict[str, list[str]]:
     """Sentences by the dataset's name."""
-    notes = {d.name: list(_of_training(gain, metric_title(d.metric))) for d, gain in training(results)}
+    notes = {d.name: list(_of_training(gain, d.metric_title)) for d, gain in training(results)}
     if results.study:
         for entry in results.study.datasets:
             notes[entry.name] += _of_data(entry, results.study)

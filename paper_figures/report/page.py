@@ -13,7 +13,7 @@ from paper_figures.claims.beating_random import PAPER_FOUR
 from paper_figures.claims.verdicts import Finding
 from paper_figures.contributions import contributions, reproductions
 from paper_figures.markup import PrintedTable
-from paper_figures.names import metric_title, strategy_title
+from paper_figures.names import strategy_title
 from paper_figures.report.answer import answer
 from paper_figures.report.cautions import cautions
 from paper_figures.report.deviations import deviations, show
@@ -92,7 +92,6 @@ def _templates() -> Environment:
         signed=lambda value: "" if math.isnan(value) else f"{value + 0.0:+,.3f}".replace("-", "−"),
         p_value=lambda p: "" if math.isnan(p) else "< 0.001" if p < 0.001 else f"{p:.3f}",
         strategy=strategy_title,
-        metric=metric_title,
         show=show,
         whole=lambda value: "" if pd.isna(value) else f"{value:,}",
     )

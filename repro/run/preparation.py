@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from data_prep.corpora import CORPORA
 from data_prep.errors import DataError, DownloadFailedError
 from data_prep.fetch.sources import missing_on_request, needs_download, wrong_download
 from data_prep.hashing import sha256_of
@@ -161,7 +162,8 @@ class Preparation:
         data = own
         if spec.corpus and (other := OTHER_DOMAIN.get(spec.name)):
             listed = (candidate for candidate in self.study.datasets if candidate.name == other)
-            data = self.examples(next(listed, spec.model_copy(update={"name": other})))
+            alike = spec.model_copy(update={"name": other, "title": CORPORA[other].title})
+            data = self.examples(next(listed, alike))
             if not {example.input for example in own.test}.difference(
                 e.input for e in (*data.train, *data.test)
             ):

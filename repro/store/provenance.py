@@ -35,6 +35,8 @@ class RecordedDataset(BaseModel):
     title: str
     task: str
     metric: str
+    metric_title: str | None = None  # these two as the study gives them
+    licence: str | None = None
     metric_code: str | None = None  # a hash of a user's own metric
     metric_parts: Parts | None = None  # all that it depends on
     metric_input: str = INPUT_COLUMN

@@ -91,6 +91,8 @@ class Rescoring:
             )
         before = dataset.metric
         dataset.rescored_from = f"{before} as the study ran it" if before == self.metric else before
+        if before != self.metric:
+            dataset.metric_title = None
         dataset.metric, dataset.metric_code = self.metric, metric_source(self.metric)
         dataset.metric_parts = metric_parts(self.metric, Path.cwd())
         dataset.metric_input = MAIN_TEXT if needs_main_text(task) else INPUT_COLUMN

@@ -158,6 +158,8 @@ class Setup:
             title=spec.title,
             task=task.name,
             metric=task.metric,
+            metric_title=spec.metric_title,
+            licence=spec.licence,
             metric_code=self.metric_sources[spec.name],
             metric_parts=self._metric_parts[spec.name],
             metric_input=MAIN_TEXT if task_for_metric(self.store, spec) else INPUT_COLUMN,

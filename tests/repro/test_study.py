@@ -45,6 +45,8 @@ def test_paths_are_relative_to_the_file_which_may_come_from_windows(tmp_path):
         ('[[datasets]]\nname = "mlqa"\npool_size = 5', "must stand above the first"),
         ('[[datasets]]\nname = "mlqaa"', "Did you mean 'mlqa'"),
         ('[[datasets]]\nname = "mlqa"\n[[datasets]]\nname = "mlqa"', "'mlqa' is listed twice"),
+        ('[[datasets]]\nname = "mlqa"\n[[datasets]]\nname = "tldr"\ntitle = "MLQA"', "two have the title"),
+        ('[[datasets]]\nname = "mlqa"\nlicence = "MIT"', "`licence` goes with a `pool` of your own"),
         (
             '[[datasets]]\nname = "t"\ntask = "formality"\npool = { hub = "a/b", splt = "x" }',
             r"mine.toml: datasets\[1\].pool: unknown key 'splt' \(did you mean 'split'\?\)$",

@@ -112,6 +112,23 @@ def test_a_key_of_the_study(record, changed, monkeypatch, key):
     assert all(name in text for text, differs in zip(said, found, strict=True) if differs), said
 
 
+def test_titles_and_a_licence_bind_nothing_and_reach_the_tables(record, changed):
+    names = {"title": "Our tickets", "metric_title": "Overlap", "licence": "CC0 1.0"}
+    shutil.copytree(record, changed.out)
+    before = changed.rounds()
+    changed.write([names], **BASE)
+    changed.succeeds("run")
+    assert changed.rounds() == before
+    assert al4nlg("verify", changed.out, "--against", record).exit_code == 0
+    assert al4nlg("figures", changed.out, "table1").exit_code == 0
+    assert "| Our tickets | Overlap |" in (changed.out / "figures/table1.md").read_text()
+    assert "| CC0 1.0 |" in (changed.out / "figures/table1_data.md").read_text()
+
+    assert al4nlg("rescore", changed.out, "--metric", "chrf", "--out", changed.folder / "chrf").exit_code == 0
+    (dataset,) = read_results(changed.folder / "chrf").datasets
+    assert (dataset.title, dataset.metric_title) == ("Our tickets", "chrF")
+
+
 @pytest.mark.parametrize(
     "change",
     [
