@@ -31,7 +31,7 @@ AL4NLG := $(VENV)/bin/al4nlg
 STUDY_OPTIONS = $(call quote,$(STUDY)) --out $(call quote,$(OUT)) $(ARGS)
 MACHINE_OPTIONS = $(call option,--raw,$(RAW)) $(call option,--device,$(DEVICE))
 OPTIONS = $(STUDY_OPTIONS) $(MACHINE_OPTIONS)
-OUTPUTS := verdicts fig1 fig2 fig3 fig4 fig5 fig6 fig7 words table1 table2 claims baselines costs chance report
+OUTPUTS := verdicts overall fig1 fig2 fig3 fig4 fig5 fig6 fig7 words table1 table2 claims baselines costs chance report
 
 # A preset's record stands in while the user has no score of their own. The pilot stands in for the paper's grid.
 OWN_SCORE = $(shell sed -n '2{s/.*/yes/p;q;}' $(call quote,$(OUT)/results/scores.csv) 2>/dev/null)
@@ -48,7 +48,7 @@ FOLDERS = $(if $(RECORDED),$(call redrawn,$(RECORDED)) --from results/$(RECORDED
 
 help: ## List the targets
 	@sed -n 's/^\([a-z]*\):.* ## /\1\t/p' Makefile | expand -t 12
-	@echo "verdicts, fig1 ... fig7, words, table1, table2, claims, baselines, costs, chance, report: draw one of them"
+	@echo "verdicts, overall, fig1 ... fig7, words, table1, table2, claims, baselines, costs, chance, report: draw one of them"
 	@echo
 	@echo "Variables: STUDY (a preset or a TOML file; paper), OUT (out/STUDY), RAW (corpora that you have),"
 	@echo "STACK (paper or current), DEVICE (cpu or cuda), AGAINST (a recorded run),"

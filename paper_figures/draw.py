@@ -26,7 +26,8 @@ TABLES = {
     "costs": {"costs": findings.costs},
     "chance": {"chance": findings.chance},
 }
-OFTEN_MISSING = ("words", "chance")  # many results count no words, or have no second random strategy
+# Many results have one dataset, count no words, or have no second random strategy.
+OFTEN_MISSING = ("overall", "words", "chance")
 
 
 def draw(out: Path, names: Sequence[str] = (), source: Path | None = None) -> list[Path]:
@@ -74,7 +75,7 @@ def _figure_files(name: str, results: Results, contents: Contents) -> dict[str, 
         figure, numbers = FIGURES[name](results)
         files = {f"{name}.{suffix}": content for suffix, content in render(figure).items()}
     contents.pictures[name] = files[f"{name}.png"]
-    files[f"{name}.csv"] = to_csv(numbers)
+    files[f"{name}.csv"] = contents.numbers[name] = to_csv(numbers)
     if name == "fig1":
         files["fig1_repetitions.csv"] = to_csv(repetition_intervals(results))
     if name == "verdicts":

@@ -1,4 +1,4 @@
-"""The paper's seven figures and our two: which numbers each one takes, and which plot shows them."""
+"""The paper's seven figures and our three: which numbers each one takes, and which plot shows them."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -10,15 +10,15 @@ from paper_figures.plots.batches import plot_batches
 from paper_figures.plots.curves import plot_curves
 from paper_figures.plots.gains import plot_gains
 from paper_figures.plots.significance import plot_significance
-from paper_figures.plots.verdicts import plot_verdicts
-from paper_figures.report.answer import answer
+from paper_figures.plots.verdicts import plot_overall, plot_verdicts
+from paper_figures.report.answer import answer, overall_answer
 from paper_figures.report.cautions import rescoring
 from paper_figures.results import Dataset, Results
 from paper_figures.stats.baselines import copy_scores
 from paper_figures.stats.batches import batch_means
 from paper_figures.stats.comparisons import relative_gains, significance
 from paper_figures.stats.curves import curves_by_words, learning_curves
-from paper_figures.stats.outcomes import tabulate, verdict_cells
+from paper_figures.stats.outcomes import overall_verdicts, tabulate, tabulate_overall, verdict_cells
 from repro.errors import MissingResultsError
 
 Plotted = tuple[Figure, pd.DataFrame]
@@ -29,10 +29,16 @@ EARLY_LABELS = 500
 
 def verdicts(results: Results) -> Plotted:
     cells = verdict_cells(results)
-    table = tabulate(cells)
-    return plot_verdicts(
-        f"Did anything beat random? {answer(results, table).headline}", results, cells
-    ), table
+    said = answer(results, cells)
+    return plot_verdicts(f"{said.question} {said.headline}", results, cells), tabulate(cells)
+
+
+def overall(results: Results) -> Plotted:
+    if len(results.datasets) < 2:
+        raise MissingResultsError("it averages several datasets, and the study has one")
+    judged = overall_verdicts(results)
+    said = overall_answer(results, judged)
+    return plot_overall(f"{said.question} {said.headline}", results, judged), tabulate_overall(judged)
 
 
 def fig1(results: Results) -> Plotted:
@@ -67,7 +73,7 @@ def fig6(results: Results) -> Plotted:
 def fig7(results: Results) -> Plotted:
     curves = learning_curves(results, results.by_task, results.strategies, EARLY_LABELS)
     remark = _rescoring(results) if results.oracles else "Oracle was not run: it is not part of this study."
-    title = "Figure 7. AL performance of an Oracle strategy"
+    title = f"Figure 7. AL performance{' of an Oracle strategy' * bool(results.oracles)}"
     return plot_curves(title, results, results.by_task, curves, remark, copy_scores(results)), curves
 
 
@@ -79,7 +85,7 @@ def words(results: Results) -> Plotted:
 
 
 FIGURES: Mapping[str, Callable[[Results], Plotted]] = {
-    figure.__name__: figure for figure in (verdicts, fig1, fig2, fig3, fig4, fig5, fig6, fig7, words)
+    figure.__name__: figure for figure in (verdicts, overall, fig1, fig2, fig3, fig4, fig5, fig6, fig7, words)
 }
 
 

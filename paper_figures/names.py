@@ -8,6 +8,7 @@ REPORT = "report"
 DRAWN_WITH = "figures/drawn_with.txt"
 NAMES = (
     "verdicts",
+    "overall",
     *(f"fig{number}" for number in range(1, 8)),
     "words",
     "table1",

@@ -85,6 +85,11 @@ class Results:
         """Scores that come without a study.json are judged by the defaults."""
         return self.study.settings if self.study else StudySettings(name="unknown")
 
+    @property
+    def anytime_valid(self) -> bool:
+        """Whether the number of repetitions may depend on what was seen."""
+        return self.settings.anytime_valid or bool(self.study and self.study.planned_repetitions)
+
     def compared_rounds(self, dataset: Dataset) -> list[int]:
         """In the rounds of a warm start, every strategy takes random's batch."""
         return [number for number in dataset.trained if number > self.settings.warm_start]

@@ -14,6 +14,7 @@ Count = Annotated[int, Field(strict=True, ge=1)]
 Natural = Annotated[int, Field(strict=True, ge=0)]
 Positive = Annotated[float, Field(strict=True, gt=0, allow_inf_nan=False)]
 
+MIN_REPETITIONS = 3  # of a verdict
 STATED = "the paper states this default"  # any other is our reading of it
 
 
@@ -70,7 +71,7 @@ class StudySettings(BaseModel):
     outlier_neighbors: Annotated[Count, Binds.ANALYSIS, STATED] = 10
     formality_model: Annotated[str, Binds.ITS_DATASETS] = "microsoft/deberta-v3-base"
 
-    # The smallest gain that matters, as a share of random's gain over zero-shot.
+    # The smallest gain that matters, as a share of training's gain.
     margin: Annotated[Positive, Binds.VERDICTS] = 0.2
     anytime_valid: Annotated[bool, Binds.VERDICTS] = False
 

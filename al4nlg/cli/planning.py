@@ -20,6 +20,7 @@ from repro.run.hardware import Hardware
 from repro.run.measurement import Estimate, estimate
 from repro.run.preparation import Preparation
 from repro.run.workload import Workload, download_bytes, output_bytes
+from repro.settings import MIN_REPETITIONS
 from repro.store.layout import Layout
 from repro.store.records import Store
 from repro.study import Study
@@ -162,7 +163,6 @@ def _reproduce_command(replaced: Mapping[str, Sequence[object]]) -> Iterator[str
 
 def _what_it_decides(study: Study, portion: Portion) -> Iterator[str]:
     from paper_figures.claims import CLAIMS
-    from paper_figures.stats.estimators import MIN_REPETITIONS
 
     if len({job.repetition for job in portion.jobs}) < MIN_REPETITIONS:
         yield f"It decides nothing by itself, because a verdict takes {MIN_REPETITIONS} repetitions."

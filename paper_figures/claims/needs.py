@@ -4,8 +4,8 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from paper_figures.stats.estimators import MIN_REPETITIONS
 from repro.jobs import Job
+from repro.settings import MIN_REPETITIONS
 from repro.study import Study
 
 EARLY_SHARE = 4  # "the first few rounds" are the first quarter: 4 of the paper's 18

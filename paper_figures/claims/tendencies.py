@@ -20,9 +20,10 @@ from paper_figures.claims.verdicts import (
 from paper_figures.names import NOT_RUN, RANDOM, STRATEGY_TITLES, counted
 from paper_figures.results import Dataset, Results
 from paper_figures.stats.comparisons import DECIMALS, differences
-from paper_figures.stats.estimators import ALPHA, MIN_REPETITIONS, Floats, IntervalRule
+from paper_figures.stats.estimators import ALPHA, Estimate, Floats, IntervalRule
 from paper_figures.stats.outcomes import TOO_FEW, whole_repetitions
 from repro.errors import MissingResultsError
+from repro.settings import MIN_REPETITIONS
 from repro.strategies import ORACLE
 
 Values = Floats  # one for each repetition, and NaN where it has not been run
@@ -180,12 +181,12 @@ def _weigh(
     values = np.round(values[~np.isnan(values)], DECIMALS)
     if not len(values):
         return Evidence(dataset.title, quantity, NOT_RUN)
-    rule = IntervalRule(results.settings.anytime_valid)
-    low, high = rule.interval(values, ALPHA)
+    rule, estimate = IntervalRule(results.anytime_valid), Estimate.of(values)
+    low, high = rule.interval(estimate, ALPHA)
     if len(values) < MIN_REPETITIONS:
         reading = TOO_FEW
     elif low > 0 or high < 0:
         reading = ABOVE if low > 0 else BELOW
     else:  # any one dataset could tip a count, so the bound is corrected for all of them
-        reading = SLIGHT if rule.upper_bound(values, ALPHA / len(results.datasets)) < slight else UNCLEAR
+        reading = SLIGHT if rule.upper_bound(estimate, ALPHA / len(results.datasets)) < slight else UNCLEAR
     return Evidence(dataset.title, quantity, reading, len(values), float(values.mean()), low, high)

@@ -27,7 +27,7 @@ def plot_gains(results: Results, gains: pd.DataFrame) -> Figure:
         page.paragraph(reason, BOLD)
         return page.finish()
 
-    looks, limit = styles(results.strategies), gain_limit(gains)
+    looks = styles(results.strategies)
     page.legend(strategies, looks)
     labels, rotation, depth = _column_labels(strategies, page.panel_width(columns) / len(strategies))
     panels = page.panels([dataset_heading(dataset) for dataset in datasets], columns, foot=depth + 2 * GAP)
@@ -36,7 +36,7 @@ def plot_gains(results: Results, gains: pd.DataFrame) -> Figure:
         if (points["status"] == NOT_RUN).all():
             blank(axes, NOT_RUN)
         else:
-            _panel(axes, points, looks, limit)
+            _panel(axes, points, looks, gain_limit(points))
             axes.set_xticks(
                 range(len(labels)),
                 labels,
@@ -48,6 +48,7 @@ def plot_gains(results: Results, gains: pd.DataFrame) -> Figure:
         "Each point is one round of one repetition: 100 (S \N{MINUS SIGN} R) / |R \N{MINUS SIGN} Z|, for the",
         "scores of the strategy (S), random selection (R) and the zero-shot model (Z). Black bars mark the",
         "median and the quartiles, which include the points outside the axis.",
+        "Each panel has its own axis." if len(datasets) > 1 else "",
         "The rounds of the warm start are left out." if results.settings.warm_start else "",
         f"Outside the axis (↑, ↓): {counted(tally(ABOVE) + tally(BELOW), 'point')}.",
         f"Dropped because R = Z: {counted(tally(DROPPED), 'point')}.",

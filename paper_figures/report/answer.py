@@ -1,15 +1,13 @@
 """Did anything beat random? In one line, and then the facts behind it."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
-
-import pandas as pd
+from itertools import groupby
 
 from paper_figures.names import NOT_RUN, counted, listed, strategy_title
 from paper_figures.results import Results
 from paper_figures.stats.comparisons import obstacle
-from paper_figures.stats.estimators import MIN_REPETITIONS, MOST_REPETITIONS
+from paper_figures.stats.estimators import MOST_REPETITIONS
 from paper_figures.stats.outcomes import (
     BETTER,
     NO_MARGIN,
@@ -19,9 +17,11 @@ from paper_figures.stats.outcomes import (
     TOO_WIDE,
     UNDECIDED,
     WORSE,
+    Cell,
+    Overall,
+    Verdict,
 )
-
-Rows = Sequence[Mapping[Hashable, Any]]
+from repro.settings import MIN_REPETITIONS
 
 CANNOT_TELL = "These results cannot tell."
 MOST_NAMED = 8
@@ -38,39 +38,63 @@ WHY_UNDECIDED = {
 
 @dataclass(frozen=True)
 class Answer:
+    question: str
     headline: str
     details: list[str]
 
 
-def answer(results: Results, outcomes: pd.DataFrame) -> Answer:
+def answer(results: Results, cells: Sequence[Cell]) -> Answer:
+    question = f"Did anything beat random{' on any one dataset' * (len(results.datasets) > 1)}?"
     if reason := obstacle(results):
-        return Answer(CANNOT_TELL, [reason])
-    rows = outcomes.to_dict("records")
-    total, found = len(rows), outcomes["outcome"].tolist()
-    better, undecided = found.count(BETTER), found.count(UNDECIDED)
-    lacks_repetitions = not results.settings.anytime_valid and any(
-        row["outcome"] != UNDECIDED and row["repetitions"] < results.repetitions for row in rows
+        return Answer(question, CANNOT_TELL, [reason])
+    lacks_repetitions = not results.anytime_valid and any(
+        cell.outcome != UNDECIDED and cell.repetitions < results.repetitions for cell in cells
     )
-    provisional = lacks_repetitions or results.judged_on
-    if better:
-        headline = f"{'So far yes' if provisional else 'Yes'}, in {better} of {counted(total, 'comparison')}."
-    elif undecided == total:
-        headline = CANNOT_TELL
-    elif 2 * undecided > total:
-        headline = f"We cannot tell in {undecided} of {total} comparisons. In the rest, no."
-    elif undecided:
-        headline = f"Not in {total - undecided} of {total} comparisons. For the rest, we cannot tell."
-    else:
-        headline = "Not so far." if provisional else "No."
-    details = list(_details(results, rows))
+    details = list(_details(results, cells))
     if results.judged_on:
         details.append(f"{results.judged_on} This says nothing about the later rounds.")
     if lacks_repetitions:
         details.append(f"This is provisional until all {results.repetitions} planned repetitions have run.")
-    return Answer(headline, details)
+    provisional = lacks_repetitions or bool(results.judged_on)
+    return Answer(question, _headline(cells, "in", counted(len(cells), "comparison"), provisional), details)
 
 
-def _details(results: Results, rows: Rows) -> Iterator[str]:
+def overall_answer(results: Results, verdicts: Sequence[Overall]) -> Answer:
+    question = "Did anything beat random across datasets?"
+    if reason := obstacle(results):
+        return Answer(question, CANNOT_TELL, [reason])
+    details = [*_details(results, verdicts), *_scope(verdicts[0])]
+    if wins := sum(cell.outcome == BETTER for each in verdicts for cell in each.cells):
+        details.append(f"Dataset by dataset, a strategy beat random in {counted(wins, 'comparison')}.")
+    if results.shortfall:
+        details.append("This is provisional until the whole study has run.")
+    headline = _headline(verdicts, "for", f"{len(verdicts)} strategies", bool(results.shortfall))
+    return Answer(question, headline, details)
+
+
+def _headline(verdicts: Sequence[Verdict], preposition: str, total: str, provisional: bool) -> str:
+    found = [each.outcome for each in verdicts]
+    better, undecided = found.count(BETTER), found.count(UNDECIDED)
+    if better:
+        yes = "So far yes" if provisional else "Yes"
+        return f"{yes}, {preposition} {better} of {total}." if len(found) > 1 else f"{yes}."
+    if undecided == len(found):
+        return CANNOT_TELL
+    if 2 * undecided > len(found):
+        return f"We cannot tell {preposition} {undecided} of {total}. {preposition.title()} the rest, no."
+    if undecided:
+        return f"Not {preposition} {len(found) - undecided} of {total}. For the rest, we cannot tell."
+    return "Not so far." if provisional else "No."
+
+
+def _scope(verdict: Overall) -> Iterator[str]:
+    titles = [cell.dataset.title for cell in verdict.counted]
+    others = [cell.dataset.title for cell in verdict.cells if cell not in verdict.counted]
+    if titles and others:
+        yield f"This rests on {listed(titles)}. Training has shown no clear gain on {listed(others)}."
+
+
+def _details(results: Results, verdicts: Sequence[Verdict]) -> Iterator[str]:
     share = f"{100 * results.settings.margin:g}%"
     for outcome, heading, remark in (
         (BETTER, "Better than random", ""),
@@ -81,25 +105,22 @@ def _details(results: Results, rows: Rows) -> Iterator[str]:
             f" Any gain there is under {share} of what training gains over zero-shot and copying.",
         ),
     ):
-        if own := [row for row in rows if row["outcome"] == outcome]:
-            yield f"{heading}: {_named(results, own)}.{remark}"
+        if own := [each for each in verdicts if each.outcome == outcome]:
+            yield f"{heading}: {_named(own)}.{remark}"
     for reason, why in WHY_UNDECIDED.items():
-        if own := [row for row in rows if row["reason"] == reason]:
-            yield f"Undecided: {_named(results, own)}. {why}{_what_it_takes(own, reason)}"
+        if own := [each for each in verdicts if each.reason == reason]:
+            yield f"Undecided: {_named(own)}. {why}{_what_it_takes(own, reason)}"
 
 
-def _named(results: Results, rows: Rows) -> str:
-    if len(rows) > MOST_NAMED and rows[0]["outcome"] != BETTER:
-        return counted(len(rows), "comparison")
-    groups = (
-        (dataset.title, [strategy_title(row["strategy"]) for row in rows if row["dataset"] == dataset.name])
-        for dataset in results.by_task
-    )
-    return "; ".join(f"{listed(names)} on {title}" for title, names in groups if names)
+def _named(verdicts: Sequence[Verdict]) -> str:
+    if len(verdicts) > MOST_NAMED and verdicts[0].outcome != BETTER:
+        return counted(len(verdicts), "comparison")
+    groups = groupby(verdicts, lambda each: f" on {each.dataset.title}" if isinstance(each, Cell) else "")
+    return "; ".join(listed([strategy_title(each.strategy) for each in own]) + where for where, own in groups)
 
 
-def _what_it_takes(rows: Rows, reason: str) -> str:
-    needed = [row["repetitions_needed"] for row in rows if pd.notna(row["repetitions_needed"])]
+def _what_it_takes(verdicts: Sequence[Verdict], reason: str) -> str:
+    needed = [each.repetitions_needed for each in verdicts if each.repetitions_needed]
     if not needed:
         return f" Even {MOST_REPETITIONS:,} repetitions would not decide." if reason == TOO_WIDE else ""
     span = " to ".join(f"{count:,}" for count in sorted({min(needed), max(needed)}))

@@ -14,11 +14,11 @@ from paper_figures.claims.verdicts import Finding
 from paper_figures.contributions import contributions, reproductions
 from paper_figures.markup import PrintedTable
 from paper_figures.names import strategy_title
-from paper_figures.report.answer import answer
+from paper_figures.report.answer import answer, overall_answer
 from paper_figures.report.cautions import cautions
 from paper_figures.report.deviations import deviations, show
 from paper_figures.results import Results
-from paper_figures.stats.outcomes import outcomes
+from paper_figures.stats.outcomes import outcomes, overall_verdicts, verdict_cells
 from repro.store.layout import Layout
 from repro.store.samples import read_samples
 from repro.study import PAPER_TASKS
@@ -39,12 +39,14 @@ class Contents:
     """What has been drawn, by name."""
 
     pictures: dict[str, bytes] = field(default_factory=dict)  # PNG
+    numbers: dict[str, bytes] = field(default_factory=dict)  # each picture's CSV
     tables: dict[str, PrintedTable] = field(default_factory=dict)
     missing: dict[str, str] = field(default_factory=dict)  # and why
 
 
 def report(results: Results, contents: Contents) -> bytes:
-    cells = outcomes(results)
+    by_dataset = answer(results, verdict_cells(results))
+    overall = overall_answer(results, overall_verdicts(results)) if len(results.datasets) > 1 else None
     replication = _is_replication(results)
     claims = [(number, *judged) for number, judged in enumerate(judge_claims(results), 1)]
     page = (
@@ -54,13 +56,16 @@ def report(results: Results, contents: Contents) -> bytes:
             results=results,
             study=results.study,
             datasets={dataset.name: dataset for dataset in results.by_task},
-            answer=answer(results, cells),
-            outcomes=cells.to_dict("records"),
+            lead=overall or by_dataset,
+            overall=overall,
+            answer=by_dataset,
+            outcomes=outcomes(results).to_dict("records"),
             cautions=cautions(results),
             replication=replication,
             claims=[each for each in claims if replication or _fully_tested(each[2])],
             contents=contents,
             alt_texts=ALT_TEXTS,
+            left_out=_left_out(results, contents),
             deviations=deviations(results.study) if results.study else None,
             contributions=contributions(results),
             reproductions=reproductions(results),
@@ -96,6 +101,16 @@ def _templates() -> Environment:
         whole=lambda value: "" if pd.isna(value) else f"{value:,}",
     )
     return templates
+
+
+def _left_out(results: Results, contents: Contents) -> dict[str, str]:
+    """The paper's figures that the page does not show, each with the end of a sentence that says why."""
+    reasons = {name: f"is not drawn: {why}" for name, why in contents.missing.items()}
+    if "fig2" in contents.numbers and contents.numbers["fig2"] == contents.numbers.get("fig6"):
+        reasons["fig2"] = "would repeat Figure 6"
+    if not results.oracles:
+        reasons["fig7"] = "adds Oracle, which is not part of this study"
+    return reasons
 
 
 def _is_replication(results: Results) -> bool:

@@ -12,9 +12,10 @@ import pandas as pd
 from paper_figures.names import RANDOM_AGAIN
 from paper_figures.results import Results
 from paper_figures.stats.comparisons import differences
-from paper_figures.stats.estimators import ALPHA, MIN_REPETITIONS, SEED, Floats, IntervalRule, wilcoxon_p
+from paper_figures.stats.estimators import ALPHA, SEED, Estimate, Floats, IntervalRule, wilcoxon_p
 from paper_figures.stats.outcomes import whole_repetitions
 from repro.errors import MissingResultsError
+from repro.settings import MIN_REPETITIONS
 
 ALL_SWAPS_UP_TO = 10  # repetitions; more have a sample of as many swaps
 COLUMNS = (
@@ -25,7 +26,7 @@ COLUMNS = (
 
 def false_alarms(results: Results) -> pd.DataFrame:
     """Whether each test calls the two different as they were run, and in what share of the swaps."""
-    rule, rows = IntervalRule(results.settings.anytime_valid), []
+    rule, rows = IntervalRule(results.anytime_valid), []
     for dataset, label in product(results.by_task, results.labels_of(RANDOM_AGAIN)):
         table = differences(results, dataset, label)
         table = table[~np.isnan(table).any(axis=1)]
@@ -40,7 +41,7 @@ def false_alarms(results: Results) -> pd.DataFrame:
 
 def _called_different(table: Floats, rule: IntervalRule) -> tuple[bool, bool]:
     """By the signed-rank test over [repetitions, rounds], and by the interval over repetitions."""
-    low, high = rule.interval(whole_repetitions(table), ALPHA)
+    low, high = rule.interval(Estimate.of(whole_repetitions(table)), ALPHA)
     return min(wilcoxon_p(table.ravel()), wilcoxon_p(-table.ravel())) < ALPHA / 2, low > 0 or high < 0
 
 

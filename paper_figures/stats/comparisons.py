@@ -124,14 +124,14 @@ def relative_gains(results: Results) -> pd.DataFrame:
             rows.append({**cell, **point, "gain": gain, "status": status})
     whole = ["repetition", "round", "labeled"]
     gains = _frame(rows, ["task", "dataset", "strategy", *whole, "gain", "status"], whole)
-    limit = gain_limit(gains)
-    gains.loc[gains["gain"] > limit, "status"] = ABOVE
-    gains.loc[gains["gain"] < -limit, "status"] = BELOW
+    limits = gains["dataset"].map({name: gain_limit(own) for name, own in gains.groupby("dataset")})
+    gains.loc[gains["gain"] > limits, "status"] = ABOVE
+    gains.loc[gains["gain"] < -limits, "status"] = BELOW
     return gains
 
 
 def gain_limit(gains: pd.DataFrame) -> int:
-    """How far Figure 3's axis reaches: the first round figure that holds 95% of the points."""
+    """How far a dataset's axis in Figure 3 reaches: the first round figure that holds 95% of its points."""
     sizes = gains["gain"].dropna().abs()
     return next((limit for limit in GAIN_LIMITS if 20 * (sizes > limit).sum() <= len(sizes)), GAIN_LIMITS[-1])
 

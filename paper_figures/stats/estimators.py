@@ -2,11 +2,13 @@
 
 import math
 from bisect import bisect_left
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special, stats
+
+from repro.settings import MIN_REPETITIONS
 
 Floats = NDArray[np.float64]
 
@@ -14,7 +16,7 @@ ALPHA = 0.05
 EXACT_UP_TO = 50
 RESAMPLES = 10_000
 SEED = 0
-MIN_REPETITIONS, MOST_REPETITIONS = 3, 10_000
+MOST_REPETITIONS = 10_000
 POWER = 0.8
 PRIOR_PRECISION = 0.25  # the anytime-valid test is tuned for gains of about two standard deviations
 
@@ -35,6 +37,42 @@ def can_reach_significance(pairs: int, comparisons: int) -> bool:
 
 
 @dataclass(frozen=True)
+class Estimate:
+    """The mean of some fixed groups' means. Only the values within each group are a random sample."""
+
+    mean: float
+    variances: tuple[float, ...]  # NaN for a group of fewer than two values
+    counts: tuple[int, ...]
+
+    @classmethod
+    def of(cls, *groups: Floats) -> "Estimate":
+        means = [float(each.mean()) if len(each) else math.nan for each in groups]
+        variances = (float(each.var(ddof=1)) if len(each) > 1 else math.nan for each in groups)
+        return cls(sum(means) / len(means) if means else math.nan, (*variances,), (*map(len, groups),))
+
+    @property
+    def repetitions(self) -> int:
+        """Those that every group has."""
+        return min(self.counts, default=0)
+
+    @property
+    def error(self) -> float:
+        return math.sqrt(sum(self._squared_errors)) / len(self.counts)
+
+    @property
+    def size(self) -> float:
+        """That of one sample with as many degrees of freedom, by Welch and Satterthwaite."""
+        if not (total := sum(self._squared_errors)):
+            return self.repetitions
+        pairs = zip(self._squared_errors, self.counts, strict=True)
+        return round(1 + 1 / sum((square / total) ** 2 / (count - 1) for square, count in pairs), 8)
+
+    @property
+    def _squared_errors(self) -> list[float]:
+        return [variance / count for variance, count in zip(self.variances, self.counts, strict=True)]
+
+
+@dataclass(frozen=True)
 class IntervalRule:
     """Intervals for a mean over repetitions: Student's t, or ones that hold however often we look.
 
@@ -43,7 +81,7 @@ class IntervalRule:
 
     anytime_valid: bool = False
 
-    def critical_value(self, count: int, alpha: float) -> float:
+    def critical_value(self, count: float, alpha: float) -> float:
         """How many standard errors a two-sided interval reaches. NaN if `count` values give no interval."""
         if not self.anytime_valid:
             # SciPy's releases differ in the eleventh digit, which shows in the bytes of a PDF.
@@ -53,37 +91,37 @@ class IntervalRule:
         share = (1 - (alpha**2 * PRIOR_PRECISION / weight) ** (1 / count)) * weight / count
         return math.sqrt((count - 1) * share / (1 - share)) if share < 1 else math.nan
 
-    def interval(self, values: Floats, alpha: float) -> tuple[float, float]:
-        if len(values) < 2:
+    def interval(self, estimate: Estimate, alpha: float) -> tuple[float, float]:
+        if estimate.repetitions < 2:
             return math.nan, math.nan
-        mean, error = float(values.mean()), float(values.std(ddof=1)) / math.sqrt(len(values))
-        reach = self.critical_value(len(values), alpha) * error
-        return mean - reach, mean + reach
+        reach = self.critical_value(estimate.size, alpha) * estimate.error
+        return estimate.mean - reach, estimate.mean + reach
 
-    def upper_bound(self, values: Floats, alpha: float) -> float:
+    def upper_bound(self, estimate: Estimate, alpha: float) -> float:
         """One-sided. The mixture is two-sided by nature, so its bound errs on the safe side."""
-        return self.interval(values, alpha if self.anytime_valid else 2 * alpha)[1]
+        return self.interval(estimate, alpha if self.anytime_valid else 2 * alpha)[1]
 
-    def repetitions_needed(self, values: Floats, gain: float, alpha: float) -> int | None:
-        """How many such values, and more than these, put the interval above 0 with 80% power at `gain`."""
-        if len(values) < 2 or not gain > 0:
+    def repetitions_needed(self, estimate: Estimate, gain: float, alpha: float) -> int | None:
+        """How many in each group, and more than now, put the interval above 0 with 80% power at `gain`."""
+        if estimate.repetitions < 2 or not gain > 0:
             return None
-        spread = float(values.std(ddof=1))
 
         def suffices(count: int) -> bool:
-            critical = self.critical_value(count, alpha)
-            if math.isnan(critical) or gain > 100 * spread:  # SciPy gives no number that far out
+            larger = replace(estimate, counts=(count,) * len(estimate.counts))
+            critical = self.critical_value(larger.size, alpha)
+            # SciPy gives no number that far out.
+            if math.isnan(critical) or gain > 100 * larger.error * math.sqrt(count):
                 return not math.isnan(critical)
-            return bool(stats.nct.sf(critical, count - 1, gain / spread * math.sqrt(count)) >= POWER)
+            return bool(stats.nct.sf(critical, larger.size - 1, gain / larger.error) >= POWER)
 
-        counts = range(max(MIN_REPETITIONS, len(values) + 1), MOST_REPETITIONS + 1)
+        counts = range(max(MIN_REPETITIONS, estimate.repetitions + 1), MOST_REPETITIONS + 1)
         index = bisect_left(counts, True, key=suffices)
         return counts[index] if index < len(counts) else None
 
 
 def t_interval(values: Floats, confidence: float) -> tuple[float, float]:
     """The two-sided interval for the mean; one value has none."""
-    return IntervalRule().interval(values, 1 - confidence)
+    return IntervalRule().interval(Estimate.of(values), 1 - confidence)
 
 
 def bootstrap_band(samples: Floats) -> Floats:

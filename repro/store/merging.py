@@ -19,7 +19,7 @@ from data_prep.hashing import sha256_of
 from data_prep.prepared import RECORD, read_dataset_record
 from repro.errors import SettingsError, StudyError
 from repro.jobs import Job
-from repro.settings import Binds, keys_marked
+from repro.settings import MIN_REPETITIONS, Binds, keys_marked
 from repro.store.checksums import pin_files, verify_results
 from repro.store.identity import Fact, RecordFacts, Share, obstacles, unknown_data, with_strategy_code
 from repro.store.layout import Layout
@@ -164,7 +164,7 @@ def _joint_study(sources: Sequence[_Source]) -> RecordedStudy:
     own = {label: study_of(label) for label in settings["strategies"]}.items()
     settings["variants"] = {k: study.settings.variants[k] for k, study in own if k in study.settings.variants}
     names = dict.fromkeys(dataset.name for study in studies for dataset in study.datasets)
-    return first.model_copy(
+    joint = first.model_copy(
         update={
             "settings": first.settings.model_copy(update=settings),
             "strategy_code": {k: study.strategy_code[k] for k, study in own if k in study.strategy_code},
@@ -172,6 +172,7 @@ def _joint_study(sources: Sequence[_Source]) -> RecordedStudy:
             "datasets": list(map(entry, names)),
         }
     )
+    return joint.after_plans(study.first_plan for study in studies if study.first_plan >= MIN_REPETITIONS)
 
 
 def _copy_data(dataset: RecordedDataset, sources: Sequence[_Source], target: Layout) -> None:

@@ -1,7 +1,7 @@
 """`results/study.json`: all that made a folder's tables."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -80,6 +80,7 @@ class RecordedDataset(BaseModel):
 class RecordedStudy(BaseModel):
     format: Literal[1]
     settings: RecordedSettings
+    planned_repetitions: Count | None = None  # when a verdict could first be seen, if that is another number
     model_revisions: dict[str, str | None] = {}
     strategy_code: dict[str, str] = {}  # a hash of each user's strategy, by its label
     strategy_parts: dict[str, Parts] = {}  # all that each depends on
@@ -94,8 +95,18 @@ class RecordedStudy(BaseModel):
     def analysis_size(self, dataset: RecordedDataset) -> int:
         return self.settings.analysis_batch if dataset.analysis_batch is None else dataset.analysis_batch
 
+    @property
+    def first_plan(self) -> int:
+        return self.planned_repetitions or self.settings.repetitions
+
+    def after_plans(self, plans: Iterable[int]) -> "RecordedStudy":
+        """`plans` are the numbers of repetitions under which a verdict could be seen."""
+        others = set(plans) - {self.settings.repetitions}
+        return self.model_copy(update={"planned_repetitions": min(others, default=None)})
+
     def as_json(self) -> str:
-        content = self.model_dump(mode="json", exclude_unset=True)
+        unused = set() if self.planned_repetitions else {"planned_repetitions"}
+        content = self.model_dump(mode="json", exclude_unset=True, exclude=unused)
         return json.dumps(content, indent=2, ensure_ascii=False) + "\n"
 
 

@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from itertools import groupby
@@ -13,10 +14,11 @@ from data_prep.atomic import write_text
 from repro.errors import ResultsError
 from repro.jobs import Job
 from repro.metrics.words import count_words
+from repro.settings import MIN_REPETITIONS
 from repro.store.checksums import are_as_pinned, discard_figures, forget_data_except, pin_files
 from repro.store.identity import RecordFacts, with_strategy_code
 from repro.store.layout import Layout
-from repro.store.provenance import RecordedDataset, RecordedStudy
+from repro.store.provenance import RecordedDataset, RecordedStudy, read_study
 from repro.store.records import Notes, Records, Trajectory, read_notes
 from repro.store.samples import sample_of, samples_json
 from repro.store.shared import look_up
@@ -82,7 +84,7 @@ class Tables:
             "hardware": sorted({machine for each in own for machine in each.hardware}),
         }
         texts = {
-            layout.study: study.model_copy(update=machines).as_json(),
+            layout.study: self._with_first_plan(study, jobs).model_copy(update=machines).as_json(),
             layout.samples: samples_json({each.name: self._samples[each.name] for each in study.datasets}),
             BASELINES.path(layout): BASELINES.as_csv(self._baselines(study)),
         }
@@ -91,6 +93,28 @@ class Tables:
             if lines or table is not REPRODUCTIONS or table.path(layout).exists():
                 texts[table.path(layout)] = table.as_csv([]) + lines
         return texts
+
+    def _with_first_plan(self, study: RecordedStudy, jobs: Sequence[Job]) -> RecordedStudy:
+        """A number of repetitions that was chosen after a verdict could be seen may depend on that verdict.
+
+        A run writes the tables before its first job, so the scores here are those that could be seen.
+        """
+        try:
+            earlier = read_study(self.layout)
+        except ResultsError:
+            return study
+        begun = Counter((job.dataset, job.strategy) for job in jobs if self._jobs[job].lines[SCORES.file])
+        judged = Counter(dataset for (dataset, _), count in begun.items() if count >= MIN_REPETITIONS)
+        if not (max(judged.values(), default=0) > 1 or (begun and earlier.planned_repetitions)):
+            return study
+        study = study.after_plans([earlier.first_plan])
+        if study.planned_repetitions and not earlier.planned_repetitions:
+            log.warning(
+                "repetitions was %d when a verdict could be seen, and is now %d. "
+                "So the intervals are anytime-valid from here on, and wider.",
+                *(study.planned_repetitions, study.settings.repetitions),
+            )
+        return study
 
     def _read(self, study: RecordedStudy, dataset: RecordedDataset, jobs: Sequence[Job]) -> None:
         layout, records = self.layout, Records(self.layout, study.settings)

@@ -1,4 +1,4 @@
-"""How often each claim gets each verdict, on made-up grids of the paper's size whose truth we know.
+"""How often each claim and strategy gets each verdict, on made-up grids of the paper's size.
 
 Run this file with `pytest -s` to see the rates.
 """
@@ -13,6 +13,7 @@ import pytest
 from paper_figures.claims import CLAIMS
 from paper_figures.results import read_results
 from paper_figures.stats import comparisons
+from paper_figures.stats.outcomes import BETTER, NO_USEFUL_GAIN, WORSE, overall_verdicts
 from tests.support.made_up import BATCHES_HEADER, NINE, SIX, full_size, write_csv
 
 pytestmark = pytest.mark.slow
@@ -56,7 +57,7 @@ def _the_papers_test_always_fires(monkeypatch):
     monkeypatch.setattr(comparisons, "wilcoxon_p", lambda _: 0.0)
 
 
-def rates(template, world, numbers, noise=1):
+def grids(template, world, noise):
     """At `noise` 1, a round's difference from random varies by gain / 8, and a batch measure by 0.1."""
 
     def of(part, default):
@@ -64,7 +65,6 @@ def rates(template, world, numbers, noise=1):
 
     labeled = template.scores["labeled"].to_numpy().reshape(len(RUNS), -1)
     truth = GAIN * (world["curve"](labeled) + of("effects", 0)[:, None])
-    counts = Counter()
     for seed in range(GRIDS):
         rng = np.random.default_rng(seed)
         luck = rng.normal(0, CORRELATION**0.5, (len(RUNS), 1)) + rng.normal(
@@ -79,7 +79,12 @@ def rates(template, world, numbers, noise=1):
             BATCHES_HEADER,
             map(tuple.__add__, RUNS, map(tuple, batches)),
         )
-        results = replace(template, scores=template.scores.assign(score=scores.ravel()))
+        yield replace(template, scores=template.scores.assign(score=scores.ravel()))
+
+
+def rates(template, world, numbers, noise=1):
+    counts = Counter()
+    for results in grids(template, world, noise):
         counts.update((number, CLAIMS[number - 1].judge(results).verdict) for number in numbers)
     found = {n: (counts[n, "supported"] / GRIDS, counts[n, "not supported"] / GRIDS) for n in numbers}
     print("supported and refuted, by claim:", found)
@@ -103,3 +108,26 @@ def test_eight_times_the_noise_does_not_pass_for_no_gain(template):
     assert supported[:3].max() <= 0.01
     assert supported.max() <= 0.1
     assert refuted.max() <= 0.05
+
+
+def overall_rates(template, effects, noise):
+    """The share of grids with each outcome, by strategy. That of None is for a win on any one dataset."""
+    counts = Counter()
+    for results in grids(template, PAPER | {"effects": effects}, noise):
+        for each in overall_verdicts(results):
+            counts[each.strategy, each.outcome] += 1
+            counts[each.strategy, None] += any(cell.outcome == BETTER for cell in each.cells)
+    print("overall outcomes:", sorted(counts.items(), key=str))
+    return Counter({key: count / GRIDS for key, count in counts.items()})
+
+
+def test_the_overall_verdict_finds_a_small_gain_that_no_single_dataset_shows(template):
+    found = overall_rates(template, {"coreset": 0.05, "idds": -0.05}, noise=1)
+    assert min(found["coreset", BETTER], found["idds", WORSE], found["mte", NO_USEFUL_GAIN]) >= 0.9
+    assert found["coreset", None] <= 0.25
+
+
+def test_eight_times_the_noise_gives_no_overall_win_and_hides_no_useful_gain(template):
+    found = overall_rates(template, {"coreset": 0.2}, noise=8)  # just the margin
+    assert sum(found[name, outcome] for name in SIX[2:] for outcome in (BETTER, WORSE)) <= 0.08
+    assert found["coreset", NO_USEFUL_GAIN] <= 0.08

@@ -82,7 +82,8 @@ def test_scores_alone_give_six_figures_and_leave_the_caller_s_settings(tmp_path,
 @pytest.mark.parametrize(
     ("build", "name", "message"),
     [
-        (make, "fig8", "no figure or table 'fig8'; choose from verdicts, fig1"),
+        (make, "fig8", "no figure or table 'fig8'; choose from verdicts, overall, fig1"),
+        (make, "overall", "cannot draw overall: it averages several datasets"),
         (make, "words", "cannot draw words: scores.csv does not count the labeled words"),
         (lambda out: make(out, analysis_batch=0), "fig5", "cannot draw fig5: .*analysis_batch = 0"),
         (lambda out: scores_alone(make(out)), "fig4", "cannot draw fig4: .*batches.csv"),

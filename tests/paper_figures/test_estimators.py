@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import norm, t
 
-from paper_figures.stats.estimators import IntervalRule, bootstrap_band, t_interval, wilcoxon_p
+from paper_figures.stats.estimators import Estimate, IntervalRule, bootstrap_band, t_interval, wilcoxon_p
 
 
 def midranks(differences):
@@ -103,6 +103,20 @@ def test_only_the_anytime_valid_interval_keeps_its_error_rate_when_we_keep_looki
     )
 
 
+@pytest.mark.parametrize("spreads", [(1, 1), (1,) * 9, (1, 3), (1, 1, 1, 10)])
+def test_the_intervals_keep_their_error_rates_over_several_groups(spreads):
+    """The mixture is derived for one sample, and is given Welch's degrees of freedom."""
+    studies = np.random.default_rng(0).normal(size=(400, len(spreads), 12)) * np.array(spreads)[:, None]
+
+    def is_wrong(rule, groups):
+        low, high = rule.interval(Estimate.of(*groups), 0.1)
+        return low > 0 or high < 0
+
+    assert 0.06 < np.mean([is_wrong(IntervalRule(), groups[:, :5]) for groups in studies]) < 0.13
+    looks = [any(is_wrong(IntervalRule(True), groups[:, :n]) for n in range(3, 13)) for groups in studies]
+    assert 0 < np.mean(looks) < 0.1
+
+
 @pytest.mark.parametrize("rule", [IntervalRule(), IntervalRule(True)])
 @pytest.mark.parametrize(("gain", "alpha"), [(0.5, 0.05), (1.5, 0.05 / 36)])
 def test_the_repetitions_needed_are_the_fewest_with_80_percent_power(rule, gain, alpha):
@@ -111,7 +125,7 @@ def test_the_repetitions_needed_are_the_fewest_with_80_percent_power(rule, gain,
         errors = values.std(axis=1, ddof=1) / np.sqrt(count)
         return (values.mean(axis=1) > rule.critical_value(count, alpha) * errors).mean()
 
-    needed = rule.repetitions_needed(np.array([-1.0, 0, 1]), gain, alpha)
+    needed = rule.repetitions_needed(Estimate.of(np.array([-1.0, 0, 1])), gain, alpha)
     assert power(needed - 1) < 0.81
     assert power(needed) > 0.79
 
@@ -121,4 +135,4 @@ def test_the_repetitions_needed_are_the_fewest_with_80_percent_power(rule, gain,
     [([-1, 0, 1], 0.5, 34), ([1, 1], 1, 3), ([-1, 0, 1], 60, 4), ([-1, 0, 1], 0.001, None), ([1], 1, None)],
 )
 def test_known_numbers_of_repetitions(values, gain, needed):
-    assert IntervalRule().repetitions_needed(np.array(values, float), gain, 0.05) == needed
+    assert IntervalRule().repetitions_needed(Estimate.of(np.array(values, float)), gain, 0.05) == needed

@@ -8,7 +8,7 @@ from paper_figures.figures import fig6
 from paper_figures.report.answer import answer
 from paper_figures.results import read_results
 from paper_figures.stats.comparisons import repetition_intervals
-from paper_figures.stats.outcomes import outcomes
+from paper_figures.stats.outcomes import outcomes, verdict_cells
 from repro.jobs import Part
 from repro.study import load_study
 from tests.support.made_up import NINE, SIX, THREE, make, planted, read_csv, write_csv
@@ -52,9 +52,9 @@ def test_the_answer_and_the_claims_say_which_rounds_they_rest_on(tmp_path):
 
     whole = read_results(planted(tmp_path / "whole", curve=(0, 8, 9, 9.5, 10, 10)))
     part = read_results(planted(tmp_path / "part", curve=(0, 8, 9, 9.5, 10, 10), done=done))
-    assert [answer(each, outcomes(each)).headline for each in (whole, part)] == ["No.", "Not so far."]
+    assert [answer(each, verdict_cells(each)).headline for each in (whole, part)] == ["No.", "Not so far."]
     note = "Judged on the first 4 of 5 rounds."
-    assert f"{note} This says nothing about the later rounds." in answer(part, outcomes(part)).details
+    assert f"{note} This says nothing about the later rounds." in answer(part, verdict_cells(part)).details
 
     before, after = ([finding for _, finding in judge_claims(each)] for each in (whole, part))
     assert [n for n, finding in enumerate(after, 1) if finding.summary.endswith(note)] == [1, 2, 3, 9, 10]

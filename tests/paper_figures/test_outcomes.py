@@ -3,13 +3,14 @@
 import math
 
 import pytest
+from scipy.stats import t, ttest_ind_from_stats
 
 from paper_figures.claims.tendencies import oracle_is_worse
 from paper_figures.draw import draw
 from paper_figures.results import read_results
 from paper_figures.stats.comparisons import relative_gains
-from paper_figures.stats.outcomes import outcomes
-from tests.support.made_up import NINE, ONE, make, planted, read_csv, scores_alone, with_copy
+from paper_figures.stats.outcomes import outcomes, overall_verdicts, tabulate_overall
+from tests.support.made_up import NINE, ONE, THREE, make, planted, read_csv, scores_alone, with_copy
 
 PAIR = ("random", "mine")
 
@@ -79,6 +80,64 @@ def test_the_interval_is_corrected_for_every_cell_and_the_upper_bound_for_none(t
     assert (row["margin"], row["confidence"], row["outcome"]) == (2, 0.9875, "undecided")
 
 
+def test_two_repetitions_give_no_interval_and_no_number_to_aim_for(tmp_path):
+    assert cell(tmp_path, (3, 3.01))[["low", "high", "upper_bound", "repetitions_needed"]].isna().all()
+
+
+@pytest.mark.parametrize(("planned", "anytime_valid"), [(3, True), (33, True), (34, False)])
+def test_the_repetitions_needed_are_those_of_the_test_that_will_apply(tmp_path, planned, anytime_valid):
+    differences = (-4, 0, 4)  # power tables give 34 for a t test and half a standard deviation
+    row = cell(tmp_path, differences + (0,) * (planned - 3), done=lambda *run: run[2] <= 3)
+    wider = cell(tmp_path, differences, anytime_valid=True)["repetitions_needed"]
+    assert wider > 50
+    assert row["repetitions_needed"] == (wider if anytime_valid else 34)
+
+
+def overall(out, differences, gains=(10, 10, 10), **study):
+    """`mine` on three datasets, each with its own differences and its own gain from training."""
+
+    def score(dataset, strategy, repetition, labeled):
+        index = list(THREE).index(dataset)
+        return 20 + bool(labeled) * (gains[index] + (strategy == "mine") * differences[index][repetition - 1])
+
+    study = {"strategies": PAIR, "repetitions": len(differences[0]), "score": score} | study
+    return tabulate_overall(overall_verdicts(read_results(make(out, THREE, **study)))).iloc[0]
+
+
+def test_the_overall_interval_is_welchs_for_the_shares_of_each_datasets_gain(tmp_path):
+    differences = [(0.1, 0.2, 0.3), (0, 20, 40), (-9, 0, 9)]  # in percent, 20 ± 10 and 40 ± 40
+    row = overall(tmp_path, differences, gains=(1, 50, -1), strategies=(*PAIR, "other", "oracle"))
+    welch = ttest_ind_from_stats(20, 10, 3, -40, 40, 3, equal_var=False)  # of the sum of the two means
+    assert (row["datasets"], row["mean"], row["margin"], row["confidence"]) == (2, 30, 20, 0.975)
+    error, freedom = 30 / welch.statistic, 1700**2 / (100**2 + 1600**2) * 2
+    assert 2 * t.sf(welch.statistic, freedom) == pytest.approx(welch.pvalue)
+    assert (row["high"], row["upper_bound"]) == pytest.approx(30 + t.ppf([0.9875, 0.95], freedom) * error)
+
+
+@pytest.mark.parametrize(
+    ("differences", "study", "outcome", "reason"),
+    [
+        ((0.5, 1, 1.5), {}, "better", ""),  # though on no dataset by itself
+        ((-0.5, -1, -1.5), {}, "worse", ""),
+        ((-1, 0, 1), {}, "no useful gain", ""),
+        ((0, 0, 0), {}, "no useful gain", ""),
+        ((-5, 0, 5), {}, "undecided", "the interval is too wide"),
+        ((0.5, 1, 1.5), {"anytime_valid": True, "margin": 0.01}, "better", ""),
+        ((0, 1, 2), {"anytime_valid": True}, "undecided", "the interval is too wide"),
+        ((3, 3), {}, "undecided", "under 3 repetitions"),
+        ((1, 1, 1), {"done": lambda *run: run[:2] != ("tldr", "mine")}, "undecided", "under 3 repetitions"),
+        ((1, 1, 1), {"done": lambda *run: run[1] == "random"}, "undecided", "not run"),
+        ((1, 1, 1), {"gains": (0, -1, 0)}, "undecided", "no clear gain from training"),
+        ((1, 1, 1), {"done": lambda *run: run[3] > 0}, "undecided", "no zero-shot score"),
+    ],
+)
+def test_each_overall_outcome(tmp_path, differences, study, outcome, reason):
+    row = overall(tmp_path, [differences] * 3, **study)
+    assert (row["outcome"], row["reason"]) == (outcome, reason)
+    if outcome == "better":
+        assert "better" not in set(outcomes(read_results(tmp_path))["outcome"])
+
+
 @pytest.mark.slow
 def test_the_csv_is_drawn_from_scores_alone_and_gives_a_number_to_the_undecided(tmp_path):
     effects = {"coreset": 1, "mte": (3, 3, 3, 2, -1), "mc_dropout": (-0.1, 0.1, 0, 0, 0)}
@@ -88,7 +147,7 @@ def test_the_csv_is_drawn_from_scores_alone_and_gives_a_number_to_the_undecided(
         "dataset,strategy,repetitions,mean,low,high,outcome,repetitions_needed"
     )
     assert [row["outcome"] for row in rows] == ["better", "worse", "undecided", "no useful gain"]
-    assert [row["repetitions_needed"] for row in rows] == ["", "", "14", ""]
+    assert [row["repetitions_needed"] for row in rows] == ["", "", "24", ""]
     assert len(read_csv(tmp_path / "figures/verdicts_repetitions.csv")) == 20
 
 

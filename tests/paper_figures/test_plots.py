@@ -88,9 +88,8 @@ def collisions(figure):
 
 
 def figures_of(results):
-    return {
-        name: build for name, build in FIGURES.items() if name != "words" or "labeled_words" in results.scores
-    }
+    lacking = {"words": "labeled_words" not in results.scores, "overall": len(results.datasets) < 2}
+    return {name: build for name, build in FIGURES.items() if not lacking.get(name)}
 
 
 @pytest.mark.slow
@@ -179,7 +178,9 @@ def test_an_own_strategy_has_one_look_in_every_figure(tmp_path):
     def done(dataset, strategy, *_):
         return strategy != "a.py:f"
 
-    results = read_results(make(tmp_path, strategies=("random", "a.py:f", "b.py:g"), done=done))
+    results = read_results(
+        make(tmp_path, strategies=("random", "a.py:f", "b.py:g"), repetitions=3, done=done)
+    )
     style = styles(results.strategies)["b.py:g"]
     for name, build in figures_of(results).items():
         figure, numbers = build(results)
@@ -213,6 +214,32 @@ def test_the_verdicts_show_each_repetition_the_interval_and_the_margin(tmp_path)
     band = axes.patches[0].get_extents().transformed(axes.transData.inverted())
     assert (band.x0, band.x1) == pytest.approx((0, row["margin"]), abs=1e-9)
     assert f"undecided needs {row['repetitions_needed']} repetitions" in words(figure)
+
+
+def test_two_repetitions_do_not_look_like_a_win_and_the_notes_say_only_what_is_drawn(tmp_path):
+    out = planted(tmp_path, {"mte": (2, 3)}, datasets=ONE, strategies=("random", "mte"), repetitions=2)
+    figure, _ = plot(out, "verdicts")
+    (axes,) = figure.axes
+    _, dots = axes.lines
+    assert (dots.get_fillstyle(), len(axes.patches), sum(axes.get_xlim())) == ("none", 0, 0)
+    assert "A verdict takes 3 repetitions" in words(figure)
+    assert not [word for word in ("line", "band", "tick", "marker", "needs") if word in words(figure)]
+
+
+def test_the_overall_figure_has_a_dot_for_each_dataset_on_which_training_gains(tmp_path):
+    effects = {("mscoco", "mte"): 1, ("tldr", "mte"): 3, ("mlqa", "mte"): -9}
+    out = with_copy(planted(tmp_path, effects, curve=(0, 10), strategies=("random", "mte")), mlqa=40)
+    figure, table = plot(out, "overall")
+    _, dots, interval, *_ = (np.ravel(line.get_xdata()).tolist() for line in figure.axes[0].lines)
+    assert dots == pytest.approx([10, 30], abs=0.5)
+    assert interval == table.loc[0, ["low", "high"]].tolist()
+    assert "across datasets? Yes." in words(figure)
+    assert "2 of 3 datasets Training clearly gains on MSCOCO and Reddit TL;DR." in words(figure)
+
+
+def test_one_noisy_dataset_does_not_flatten_the_others_in_figure_3(tmp_path):
+    figure, _ = plot(planted(tmp_path, {("tldr", "mte"): 30}, strategies=("random", "mte")), "fig3")
+    assert [axes.get_yticks()[-1] for axes in figure.axes] == [10, 500, 10]
 
 
 @pytest.mark.slow

@@ -10,7 +10,7 @@ from paper_figures.report.cautions import LOST_TEXT, cautions
 from paper_figures.report.deviations import deviations
 from paper_figures.report.page import ALT_TEXTS, Contents, report
 from paper_figures.results import read_results
-from paper_figures.stats.outcomes import outcomes
+from paper_figures.stats.outcomes import verdict_cells
 from repro.settings import StudySettings, default_of
 from repro.study import PAPER_DATASETS, PAPER_TASKS, load_study
 from tests.support.made_up import AWKWARD, ONE, make, planted, scores_alone, with_copy, write_csv
@@ -50,8 +50,10 @@ def test_the_page_is_whole_in_itself_and_users_text_stays_text(tmp_path):
         "tables",
         "provenance",
     ]
-    assert [source[:22] for source in page.values("src")] == ["data:image/png;base64,"] * 8
+    assert [source[:22] for source in page.values("src")] == ["data:image/png;base64,"] * 6
     assert {link.removeprefix("#") for link in page.values("href")} <= set(page.values("id"))
+    assert "Figure 2 would repeat Figure 6." in page.text
+    assert "Figure 7 adds Oracle, which is not part of this study." in page.text
     assert not {"script", "b", "link"} & {tag for tag, _ in page.tags}
     assert AWKWARD in page.text
     samples = Page(tmp_path / "samples.html")
@@ -141,7 +143,7 @@ def test_a_falling_curve_is_named(tmp_path):
 def test_scores_alone_give_a_page_that_says_what_it_lacks(tmp_path):
     draw(scores_alone(make(tmp_path)), ["report"])
     page = Page(tmp_path / "report.html")
-    assert len(page.values("src")) == 6
+    assert len(page.values("src")) == 5
     assert "Figure 4 is not drawn: there is no results/batches.csv." in page.text
     assert "Unknown: these results have no study.json." in page.text
 
@@ -171,7 +173,23 @@ def test_scores_alone_give_a_page_that_says_what_it_lacks(tmp_path):
 )
 def test_the_answer(tmp_path, planting, headline):
     results = read_results(planted(tmp_path, datasets=ONE, **planting))
-    assert answer(results, outcomes(results)).headline == headline
+    assert answer(results, verdict_cells(results)).headline == headline
+
+
+@pytest.mark.parametrize(
+    ("planting", "headline", "detail"),
+    [
+        ({}, "No.", "Worse than random: Core-Set, IDDS, MTE and MC Dropout."),
+        ({"effects": {"mte": 1}}, "Yes, for 1 of 4 strategies.", "Better than random: MTE."),
+        ({"effects": {("tldr", "mte"): 0.2}}, "No.", "a strategy beat random in 1 comparison."),
+        ({"done": lambda *run: run[0] != "tldr"}, "Not so far.", "This rests on MSCOCO and MLQA."),
+        ({"repetitions": 2}, "These results cannot tell.", "at least 3 finished repetitions."),
+    ],
+)
+def test_with_several_datasets_the_verdict_across_them_leads(tmp_path, planting, headline, detail):
+    text = page_of(planted(tmp_path, **planting)).text
+    assert f"Did anything beat random across datasets? {headline}" in text
+    assert text.index(detail) < text.index("Dataset by dataset\n")
 
 
 def test_the_paper_preset_has_the_defaults_that_deviations_are_measured_from():
