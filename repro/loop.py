@@ -17,8 +17,6 @@ from repro.models.learner import Learner, Output, Predictor
 from repro.strategies.paper import random
 from repro.strategies.state import PoolState, Strategy, StrategySettings, choose
 
-LOSS_ROWS = 16  # the first of the test set
-
 
 @dataclass(frozen=True)
 class Seeds:
@@ -41,12 +39,12 @@ class Round:
     number: int  # 0 is the untouched model
     outputs: list[Output]  # on the test set
     score: Score
-    test_loss: float
     seconds: dict[str, float]
     picks: list[str] = field(default_factory=list)  # ids, best first
     selection_scores: list[float | None] = field(default_factory=list)
     seeds: dict[str, int] = field(default_factory=dict)
     memory: dict[str, Any] = field(default_factory=dict)  # what the strategy keeps for the next round
+    early_loss: float | None = None
 
 
 @dataclass(frozen=True)
@@ -81,7 +79,7 @@ class Experiment:
             selected = perf_counter()
             self.fit(labeled, number)
             trained = perf_counter()
-            (outputs, score), loss = self.evaluate(), self.test_loss()
+            outputs, score = self.evaluate()
             seconds = {
                 "select": selected - started,
                 "train": trained - selected,
@@ -89,12 +87,14 @@ class Experiment:
             }
             seeds = {"selection": state.seed, "training": self.seeds.of("training", number)}
             ids = [self.pool[position].id for position in picks]
-            yield Round(number, outputs, score, loss, seconds, ids, selection_scores, seeds, state.memory)
+            loss = self.learner.early_loss()
+            yield Round(number, outputs, score, seconds, ids, selection_scores, seeds, state.memory, loss)
 
     def zero_shot(self) -> Round:
         self.fit([], 0)
         started = perf_counter()
-        return Round(0, *self.evaluate(), self.test_loss(), {"test": perf_counter() - started})
+        outputs, score = self.evaluate()
+        return Round(0, outputs, score, {"test": perf_counter() - started})
 
     def state(
         self, labeled: Sequence[int], number: int, memory: Mapping[str, Any] | None = None
@@ -113,14 +113,6 @@ class Experiment:
         if not isfinite(score.value):
             raise ModelError(f"the score is {score.value}, which is no result ({score.signature})")
         return outputs, score
-
-    def test_loss(self) -> float:
-        """It tells one model from another: unlike a score, it does not jump when rounding breaks a tie."""
-        examples = self.test[:LOSS_ROWS]
-        loss = float(self.learner.losses(self.prompts(examples), [e.references[0] for e in examples]).mean())
-        if not isfinite(loss):
-            raise ModelError("the model's output is not finite")
-        return loss
 
     def prompts(self, examples: Sequence[Example]) -> tuple[Prompt, ...]:
         return tuple(map(self.task.prompt, examples))

@@ -53,9 +53,12 @@ class DeferredLearner:
             self._learned = self.lesson
         return learner
 
-    def ask(self, method: str, prompts: Sequence[Prompt], *more: object) -> Any:
+    def ask(self, method: str, *arguments: Any) -> Any:
         """Every question to the model passes through here."""
-        return getattr(self.fitted(), method)(prompts, *more)
+        return getattr(self.fitted(), method)(*arguments)
+
+    def early_loss(self) -> float:
+        return float(self.ask("early_loss"))
 
     def generate(self, prompts: Sequence[Prompt]) -> list[Output]:
         return [Output(*output) for output in self.ask("generate", prompts)]
@@ -79,9 +82,6 @@ class DeferredLearner:
 
     def embed(self, prompts: Sequence[Prompt]) -> Floats:
         return np.asarray(self.ask("embed", prompts))
-
-    def losses(self, prompts: Sequence[Prompt], targets: Sequence[str]) -> Floats:
-        return np.asarray(self.ask("losses", prompts, list(targets)))
 
     def save(self, folder: Path) -> None:
         self.fitted().save(folder)

@@ -14,6 +14,10 @@ Floats = NDArray[np.floating[Any]]
 EngineName = str  # a key of `engines.ENGINES`
 Precision = Literal["fp32", "bf16"]
 
+# Training amplifies rounding, until two machines' models differ as two repetitions do. The loss of its first
+# steps is still the same on both, and tells one set of labels from another.
+EARLY_STEPS = 16
+
 
 class Output(NamedTuple):
     text: str
@@ -78,11 +82,11 @@ class Learner(Predictor, Protocol):
     def fit(self, prompts: Sequence[Prompt], targets: Sequence[str], seed: int) -> None:
         """Fine-tune the base model afresh. With no examples, go back to the base model."""
 
+    def early_loss(self) -> float:
+        """The mean training loss of the last fit's first `EARLY_STEPS`, or 0 for the base model."""
+
     def beam_search(self, prompts: Sequence[Prompt], num_beams: int) -> list[Output]:
         """The outputs of Transformers' beam search with its default settings."""
-
-    def losses(self, prompts: Sequence[Prompt], targets: Sequence[str]) -> Floats:
-        """[prompts]: the mean cross-entropy of each target's tokens, with dropout off."""
 
     def save(self, folder: Path) -> None:
         """Write the current weights, the tokenizer and the decoding settings for `from_pretrained`."""

@@ -21,7 +21,7 @@ from repro.models.batches import length_sorted_batches, progress_bar, training_b
 from repro.models.checkpoints import Checkpoint
 from repro.models.devices import memory_limited_by, restoring_python_random, seeded
 from repro.models.generation import draw_tokens, greedy_config, uniform_draws, without_layer_drop
-from repro.models.learner import EngineSettings, Floats, Output
+from repro.models.learner import EARLY_STEPS, EngineSettings, Floats, Output
 from repro.models.out_of_memory import BatchSplitter, Rows, map_batches, memory_needed_for
 from repro.models.positions import check_positions
 from repro.models.pretrained import load_generator, quiet_transformers
@@ -35,7 +35,7 @@ _Measure = Callable[[Tensor], Tensor]  # one step's logits [rows, vocabulary] ->
 
 class ReferenceLearner:
     def __init__(self, checkpoint: Checkpoint, settings: EngineSettings) -> None:
-        self.checkpoint = checkpoint
+        self.checkpoint, self._losses = checkpoint, list[float]()
         self.batch_tokens = settings.batch_tokens or (4096 if settings.device == "cpu" else 16384)
         self.model = load_generator(checkpoint)
         self.configure(settings)
@@ -51,6 +51,7 @@ class ReferenceLearner:
 
     def fit(self, prompts: Sequence[Prompt], targets: Sequence[str], seed: int) -> None:
         settings, training = self.settings, self.settings.training
+        self._losses.clear()
         self.model.zero_grad(set_to_none=True)  # a fit that failed may have left gradients
         inputs, labels = self.codec.training_ids(prompts, targets)
         replace(self.codec.alphabet, characters=()).resize(self.model)
@@ -84,8 +85,12 @@ class ReferenceLearner:
                 if not (loss.isfinite() and norm.isfinite()):
                     raise ModelError("the training loss or its gradient is not finite: lower learning_rate")
                 optimizer.step()
+                self._losses.append(float(loss))
                 bar.update(len(rows))
         optimizer.zero_grad(set_to_none=True)
+
+    def early_loss(self) -> float:
+        return float(np.mean(self._losses[:EARLY_STEPS] or 0))
 
     def generate(self, prompts: Sequence[Prompt]) -> list[Output]:
         return self.beam_search(prompts, num_beams=1)
@@ -146,17 +151,6 @@ class ReferenceLearner:
 
         width = encoder.get_input_embeddings().embedding_dim if not inputs else -1
         return np.array(self._in_batches("embedding", run, inputs), np.float32).reshape(len(inputs), width)
-
-    @torch.no_grad()
-    def losses(self, prompts: Sequence[Prompt], targets: Sequence[str]) -> Floats:
-        """One by one, because Transformers gives only the mean over a batch."""
-        pairs = zip(self.codec.encode_prompts(prompts), self.codec.encode_targets(targets), strict=True)
-        with (
-            self._running(),
-            restoring_python_random(),
-            memory_limited_by("max_input_tokens", self.settings.max_input_tokens),
-        ):
-            return np.array([float(self.model(**self.training_batch([x], [y])).loss) for x, y in pairs])
 
     def save(self, folder: Path) -> None:
         self.codec.save(self.model, folder)

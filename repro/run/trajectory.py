@@ -141,7 +141,7 @@ class _Trajectory:
             earlier_picks=picks_digest(earlier),
             seeds=finished.seeds | ({"pool": experiment.seeds.of("pool")} if finished.number else {}),
             score=finished.score.value,
-            test_loss=finished.test_loss,
+            early_loss=finished.early_loss,
             parts=finished.score.parts,
             signature=finished.score.signature,
             outputs_at_limit=sum(output.hit_limit for output in finished.outputs),

@@ -53,7 +53,7 @@ class RoundRecord(Record):
     batch_tokens: int
     libraries: dict[str, str]
     labeled_words: int | None = None  # in the targets so far; older records did not count them
-    test_loss: float | None = None  # older records did not measure it
+    early_loss: float | None = None  # of training's first steps; older records did not note it
     memory: dict[str, Any] = {}  # what the strategy keeps for the next round
     commit: str = ""  # of al4nlg; older records did not note it
     by: str = ""  # what a merge has called the folder that this round came from

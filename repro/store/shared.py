@@ -81,12 +81,12 @@ class SharedLearner(DeferredLearner):
         if not self._is_shared():
             self.fitted()  # at once, so that a round's seconds of training are not counted as testing
 
-    def ask(self, method: str, prompts: Sequence[Prompt], *more: object) -> Any:
-        compute = partial(super().ask, method, prompts, *more)
+    def ask(self, method: str, *arguments: Any) -> Any:
+        compute = partial(super().ask, method, *arguments)
         if not self._is_shared():
             return compute()
-        gives_numbers = method in ("entropies", "log_probs", "embed", "losses")
-        once = self._work.array if gives_numbers else self._work.json
+        once = self._work.array if method in ("entropies", "log_probs", "embed") else self._work.json
+        prompts, *more = arguments or [()]
         return once(method, [list(prompts), more, *([self.lesson] if self.lesson.prompts else [])], compute)
 
     def _is_shared(self) -> bool:

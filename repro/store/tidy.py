@@ -137,7 +137,8 @@ ROUNDS = TidyTable(
     "rounds.csv",
     (*JOB, "round"),
     {**JOB, "round": count, "select_seconds": number, "train_seconds": number},
-    {"test_seconds": number, "outputs_at_limit": count, "parts": text, "signature": text, **ORIGIN},
+    {"test_seconds": number, "outputs_at_limit": count, "parts": text, "signature": text}
+    | {**ORIGIN, "early_loss": or_empty(number)},
 )
 _COMPUTATION = {"select_seconds": number, "train_seconds": number, "test_seconds": number, **ORIGIN}
 REPRODUCTIONS = TidyTable(

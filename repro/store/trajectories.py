@@ -78,7 +78,8 @@ def from_rows(records: Records, job: Job) -> tuple[Trajectory | None, list[Cells
 def from_tables(layout: Layout, study: RecordedStudy) -> dict[Job, Trajectory]:
     """Those that have a trained round."""
     details, batches, selections = (by_job(table, layout, study) for table in (ROUNDS, BATCHES, SELECTIONS))
-    unknown = dict.fromkeys(ORIGIN, "") | {"hardware": EITHER.join(study.hardware), "labeled_words": None}
+    unknown: Cells = dict.fromkeys(ORIGIN, "") | {"hardware": EITHER.join(study.hardware)}
+    unknown |= {"labeled_words": None, "early_loss": None}
     trajectories = {}
     for job, scores in by_job(SCORES, layout, study).items():
         numbers = list(range(scores[0]["round"] > 0, max(scores[-1]["round"], 1) + 1))
@@ -125,6 +126,7 @@ def round_cells(record: RoundRecord) -> Cells:
         **score_cells(
             record.settings["metric"], Score(round(record.score, DECIMALS), record.parts, record.signature)
         ),
+        "early_loss": record.early_loss and round(record.early_loss, DECIMALS),
         "by": record.by,
         "hardware": f"{record.hardware}, batches of {record.batch_tokens} tokens",
         "commit": record.commit,

@@ -23,14 +23,14 @@ class ArrayLearner:
     def fit(self, prompts, targets, seed):
         self.fits.append((_rows(prompts), list(targets), seed))
 
+    def early_loss(self):
+        return 1.0
+
     def generate(self, prompts):
         return [Output(prompt.body, False) for prompt in prompts]
 
     def beam_search(self, prompts, num_beams):
         return self.generate(prompts)
-
-    def losses(self, prompts, targets):
-        return np.ones(len(prompts))
 
     def log_probs(self, prompts):
         return np.asarray(self._log_probs)[_rows(prompts)]

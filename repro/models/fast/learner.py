@@ -1,6 +1,7 @@
 """The fast engine behind the Learner protocol."""
 
 import copy
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -25,8 +26,8 @@ from repro.models.fast.decoding import (
 )
 from repro.models.fast.folded import inference_model
 from repro.models.fast.kernels import Dropout, keep_freed_memory, no_dropout, seeded_dropout
-from repro.models.fast.model import T5, matrices_of
-from repro.models.fast.training import Batch, target_losses, train
+from repro.models.fast.model import T5
+from repro.models.fast.training import Batch, train
 from repro.models.fast.weights import architecture_of, empty_stacks, read_weights, write_weights
 from repro.models.generation import greedy_config, uniform_draws
 from repro.models.learner import EngineSettings, Floats, Output
@@ -37,7 +38,7 @@ from repro.models.tokens import Codec, TokenIds
 
 class FastLearner:
     def __init__(self, checkpoint: Checkpoint, settings: EngineSettings) -> None:
-        self.checkpoint = checkpoint
+        self.checkpoint, self._early_loss = checkpoint, 0.0
         keep_freed_memory()
         self.configure(settings)
         self.base = load_generator(checkpoint)  # never run: it keeps the base weights in the host's memory
@@ -79,8 +80,13 @@ class FastLearner:
             memory_limited_by("max_input_tokens", settings.max_input_tokens),
             progress_bar("training", settings.training.epochs * len(inputs), settings.show_progress) as bar,
         ):
-            if not train(self.architecture, self.weights, batches(), settings.training, self.dtype, drop):
-                raise ModelError("the training loss or its gradient is not finite: lower learning_rate")
+            loss = train(self.architecture, self.weights, batches(), settings.training, self.dtype, drop)
+            self._early_loss = float(loss)
+        if not math.isfinite(self._early_loss):
+            raise ModelError("the training loss or its gradient is not finite: lower learning_rate")
+
+    def early_loss(self) -> float:
+        return self._early_loss
 
     def generate(self, prompts: Sequence[Prompt]) -> list[Output]:
         decoded = self._decode("generating", self.codec.encode_prompts(prompts), most_likely)
@@ -137,18 +143,6 @@ class FastLearner:
             raise ModelError("the model's output is not finite")
         embeddings /= np.array(lengths, np.float32)[:, None]
         return embeddings
-
-    @torch.inference_mode()
-    def losses(self, prompts: Sequence[Prompt], targets: Sequence[str]) -> Floats:
-        inputs, labels = self.codec.encode_prompts(prompts), self.codec.encode_targets(targets)
-
-        def run(rows: Rows) -> list[float]:
-            model = T5(self.architecture, self.weights, matrices_of(self.weights, self.dtype), no_dropout)
-            return target_losses(model, ([inputs[row] for row in rows], [labels[row] for row in rows]))
-
-        # Batches as large as training's are known to fit, with the logits of their whole targets.
-        batches = length_sorted_batches([1] * len(inputs), self.settings.training.batch_size)
-        return np.array(map_batches(run, batches))
 
     @torch.inference_mode()
     def try_refilling(self, prompt: Prompt) -> None:

@@ -1,7 +1,7 @@
 """Fine-tuning as in section 4.6: the loop, the gradients of a batch's loss, and Adafactor."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -13,7 +13,7 @@ from torch.nn import functional
 from repro.models.fast.kernels import Dropout, allocate, like_a_gpu, send
 from repro.models.fast.model import T5, matrices_of, matrix_stacks, pack
 from repro.models.fast.weights import Architecture, Weights
-from repro.models.learner import Training
+from repro.models.learner import EARLY_STEPS, Training
 from repro.models.out_of_memory import BatchSplitter, Rows
 from repro.models.tokens import TokenIds
 
@@ -37,12 +37,12 @@ def train(
     dtype: torch.dtype,
     drop: Dropout,
 ) -> Tensor:
-    """Update `weights` in place. Return whether every gradient was finite."""
+    """Update `weights` in place. Return the first steps' mean loss, or NaN if a gradient was not finite."""
     optimizer, splitter, device = Adafactor(weights, training), BatchSplitter(), weights["embedding"].device
     buffers = {name: allocate(stack.shape, dtype, device) for name, stack in matrix_stacks(weights).items()}
     small = [name for name in weights if name not in (*buffers, "embedding")]  # these are left to autograd
 
-    def gradients_of(batch: Batch, parts: list[Rows]) -> dict[str, Gradient]:
+    def gradients_of(batch: Batch, parts: list[Rows]) -> tuple[Tensor, dict[str, Gradient]]:
         """The loss is the mean over the batch's target tokens, also when memory forces several parts."""
         prompts, targets = batch
         distinct = np.unique(np.concatenate([*prompts, *_shifted(targets, architecture)]))
@@ -53,62 +53,55 @@ def train(
         def embed(rows: Sequence[TokenIds]) -> Tensor:
             return functional.embedding(send(distinct.searchsorted(np.concatenate(rows)), device), embeddings)
 
+        losses, count = [], sum(map(len, targets))
         for number, rows in enumerate(parts):
             matrices = matrices_of(weights, dtype, buffers, accumulate=number > 0)
             part = [prompts[row] for row in rows], [targets[row] for row in rows]
-            _backward(T5(architecture, weights | leaves, matrices, drop), embed, part, sum(map(len, targets)))
+            losses.append(_backward(T5(architecture, weights | leaves, matrices, drop), embed, part, count))
             del matrices  # in bf16 they are a copy of the weights
 
         dense = buffers | {name: _gradient(leaf) for name, leaf in leaves.items()}
         gradients = {name: Gradient(values) for name, values in dense.items()}
+        loss = reduce(torch.add, losses)
         if "head" in weights:
-            return gradients | {"embedding": Gradient(_gradient(embeddings)[None, None], tokens)}
+            return loss, gradients | {"embedding": Gradient(_gradient(embeddings)[None, None], tokens)}
         tied = gradients.pop("head").values.float()
         tied[0, 0].index_add_(0, tokens, _gradient(embeddings))
-        return gradients | {"embedding": Gradient(tied)}
+        return loss, gradients | {"embedding": Gradient(tied)}
 
-    finite = torch.ones((), dtype=torch.bool, device=device)
+    finite, losses = torch.ones((), dtype=torch.bool, device=device), []
     for batch in batches:
-        rows = list(range(len(batch[0])))
-        finite &= optimizer.step(splitter.run(rows, partial(gradients_of, batch))).isfinite()
-    return finite
+        loss, gradients = splitter.run(list(range(len(batch[0]))), partial(gradients_of, batch))
+        finite &= optimizer.step(gradients).isfinite()
+        losses.append(loss)
+        del gradients  # a tied head's are a copy
+    early = torch.stack(losses[:EARLY_STEPS]).mean() if losses else torch.zeros((), device=device)
+    return early.masked_fill(~finite, torch.nan)
 
 
-def _backward(model: T5, embed: Callable[[Sequence[TokenIds]], Tensor], part: Batch, tokens: int) -> None:
-    """The forward and backward pass on a part of a batch that has `tokens` target tokens in all."""
-    logits = _target_logits(model, embed, part)
-    logits.backward(loss_gradient(logits.detach(), send(np.concatenate(part[1]), model.device), tokens))
-
-
-def target_losses(model: T5, batch: Batch) -> list[float]:
-    """Each target's mean cross-entropy."""
-
-    def joined(rows: Sequence[TokenIds]) -> Tensor:
-        return send(np.concatenate(rows), model.device)
-
-    targets, logits = batch[1], _target_logits(model, lambda rows: model.embed(joined(rows)), batch)
-    by_token = functional.cross_entropy(logits.float(), joined(targets), reduction="none").cpu()
-    return [float(each.mean()) for each in by_token.split([len(ids) for ids in targets])]
-
-
-def _target_logits(model: T5, embed: Callable[[Sequence[TokenIds]], Tensor], batch: Batch) -> Tensor:
-    """[all tokens of the targets, vocabulary]"""
-    prompts, targets = batch
+def _backward(model: T5, embed: Callable[[Sequence[TokenIds]], Tensor], part: Batch, tokens: int) -> Tensor:
+    """Both passes on a part of a batch that has `tokens` target tokens. Returns its share of the loss."""
+    prompts, targets = part
     packed_prompts, packed_targets = pack(prompts, model.device), pack(targets, model.device)
     memory = model.encode(embed(prompts), packed_prompts)
     inputs = embed(_shifted(targets, model.architecture))
-    return model.logits(model.teacher_force(inputs, packed_targets, memory, packed_prompts))
+    logits = model.logits(model.teacher_force(inputs, packed_targets, memory, packed_prompts))
+    loss, gradient = cross_entropy(logits.detach(), send(np.concatenate(targets), model.device), tokens)
+    logits.backward(gradient)
+    return loss
 
 
-def loss_gradient(logits: Tensor, labels: Tensor, tokens: int) -> Tensor:
-    """The gradient of the mean cross-entropy: (softmax - one-hot) / tokens. Overwrites fp32 logits.
+def cross_entropy(logits: Tensor, labels: Tensor, tokens: int) -> tuple[Tensor, Tensor]:
+    """The mean loss, and its gradient: (softmax - one-hot) / tokens. Overwrites fp32 logits.
 
     `tokens` counts the labels of the whole batch, of which these may be only a part.
     """
-    odds = logits.float().sub_(logits.amax(-1, keepdim=True)).exp_()
-    gradient = odds.div_(odds.sum(-1, keepdim=True) * tokens)
+    log_odds = logits.float().sub_(logits.amax(-1, keepdim=True))
+    of_labels = log_odds.gather(1, labels[:, None])
+    sums = log_odds.exp_().sum(-1, keepdim=True)
+    gradient = log_odds.div_(sums * tokens)
     gradient[torch.arange(len(labels), device=labels.device), labels] -= 1 / tokens
-    return gradient.to(logits.dtype)
+    return sums.log().sub_(of_labels).sum() / tokens, gradient.to(logits.dtype)
 
 
 def _shifted(targets: Sequence[TokenIds], architecture: Architecture) -> list[TokenIds]:

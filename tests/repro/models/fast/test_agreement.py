@@ -42,12 +42,6 @@ def test_tokens_entropies_and_embeddings(checkpoint):
     assert_same_predictions(*both_engines(checkpoint, SETTINGS), PROMPTS)
 
 
-def test_the_losses_of_given_targets(checkpoint):
-    fast, reference = (learner.losses(PROMPTS, TARGETS) for learner in both_engines(checkpoint, SETTINGS))
-    assert fast.std() > 0.01
-    np.testing.assert_allclose(fast, reference, atol=1e-4, rtol=0)
-
-
 @pytest.mark.parametrize("max_grad_norm", [1.0, 1e6], ids=["clipped", "unclipped"])
 def test_weights_after_nine_steps(checkpoint, max_grad_norm):
     fast, reference = both_engines(
@@ -59,6 +53,8 @@ def test_weights_after_nine_steps(checkpoint, max_grad_norm):
     assert len(pairs) == len(list(reference.model.parameters()))
     assert min(float((ours - base).abs().max()) for ours, base in pairs) > 5e-5
     assert distance(fast, reference.model) < 1e-5
+    assert fast.early_loss() == pytest.approx(reference.early_loss(), abs=1e-5)
+    assert fast.early_loss() > 1
 
 
 @pytest.mark.parametrize(
