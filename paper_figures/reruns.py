@@ -1,12 +1,14 @@
 """When a rerun is accepted: it is the same experiment, no score is off, and the check could have failed.
 
 Dropout masks and near-ties differ between machines, so a true rerun is at worst one more independent
-repetition. The tolerance is the prediction interval for such a repetition.
+repetition. The tolerance is the prediction interval for such a repetition. It cannot tell one strategy's
+picks from another's, which the loss of training's first steps can.
 """
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from operator import itemgetter
 from pathlib import Path
 
 import pandas as pd
@@ -15,12 +17,15 @@ from scipy import stats
 from paper_figures.results import Dataset, Results
 from paper_figures.stats.baselines import copy_scores
 from repro.errors import StudyError
+from repro.models.learner import EarlyLoss
 from repro.store.identity import differences, lacks_code, with_strategy_code
 from repro.store.layout import Layout
 from repro.store.local_paths import without_paths
+from repro.store.tidy import JOB
 
 FALSE_ALARMS = 0.01  # the share of true reruns that may fail, over all of their comparisons
 ROUNDING = 1e-5  # of the tables' six decimals
+LOSS_TOLERANCE = 1e-4
 
 
 @dataclass(frozen=True)
@@ -111,6 +116,29 @@ def accept_round(comparison: Comparison) -> None:
             "this round cannot be judged: the untouched model or a copy of the input would pass as well. "
             "Try a later round or another dataset."
         )
+
+
+def accept_loss(recorded: EarlyLoss | None, rerun: EarlyLoss) -> str:
+    """Say what the loss shows, or raise an error if it shows other training."""
+    if recorded is None:
+        return "This round has no recorded loss, so the check cannot tell its picks from others."
+    found = f"The loss of training's first steps is {rerun.value:.6f}, and {recorded.value:.6f} in the record"
+    if abs(rerun.value - recorded.value) <= LOSS_TOLERANCE:
+        return f"{found}: it was trained on these picks, with this seed."
+    if recorded.is_portable and rerun.is_portable:
+        raise StudyError(f"the recorded round was trained on other picks, or in another way. {found}.")
+    return f"{found}. They have to agree only between CPUs, with the fast engine in fp32."
+
+
+def recorded_losses(record: Results) -> dict[tuple[str, str, int, int], EarlyLoss]:
+    """By dataset, strategy, repetition and round, for the rounds that have one."""
+    if record.round_details is None or "early_loss" not in record.round_details:
+        return {}
+    settings, key = record.settings, itemgetter(*JOB, "round")
+    return {
+        key(row): EarlyLoss(row["early_loss"], settings.engine, settings.precision, row.get("hardware", ""))
+        for row in record.round_details.dropna(subset="early_loss").to_dict("records")
+    }
 
 
 def compare_runs(rerun: Results, record: Results) -> list[Comparison]:

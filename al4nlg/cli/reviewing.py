@@ -63,12 +63,12 @@ def spot_check(
     device: str | None,
     threads: int | None,
 ) -> None:
-    """Fine-tune one recorded round again from its recorded picks, and compare the score.
+    """Fine-tune one recorded round again from its recorded picks, and compare its score and loss.
 
     The round is drawn at random from those that the options leave, and if possible from those that neither
     the untouched model nor a copy of the input would pass.
     """
-    from paper_figures.reruns import accept_round, compare_round
+    from paper_figures.reruns import accept_loss, accept_round, compare_round, recorded_losses
     from paper_figures.results import read_results
     from repro.models.devices import resolve_device, using_threads
     from repro.run.spot_check import rerun_round
@@ -81,7 +81,9 @@ def spot_check(
     rounds = [(Job(*run), n) for *run, n in rows if n and number in (None, n) and Job(*run) in jobs]
     if not rounds:
         raise SettingsError(f"{folder} has no such round")
+    losses = recorded_losses(record)
     random.Random().shuffle(rounds)
+    rounds.sort(key=lambda each: (*astuple(each[0]), each[1]) not in losses)
     clear = (
         (job, n) for job, n in rounds if compare_round(record, astuple(job), n, math.nan).detects_training
     )
@@ -90,10 +92,13 @@ def spot_check(
     labels = {record.public(label): label for label in read_study(Layout(folder)).settings.strategies}
     stored = replace(job, strategy=labels.get(job.strategy, job.strategy))
     with using_threads(Hardware(threads=threads).threads_for(1)):
-        score = rerun_round(study, Layout(out), raw, resolve_device(device), Layout(folder), stored, number)
+        score, loss = rerun_round(
+            study, Layout(out), raw, resolve_device(device), Layout(folder), stored, number
+        )
     comparison = compare_round(record, astuple(job), number, score)
     click.echo(_table([comparison]))
     accept_round(comparison)
+    click.echo(accept_loss(losses.get((*astuple(job), number)), loss))
 
 
 @click.command()

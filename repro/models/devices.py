@@ -13,7 +13,7 @@ from typing import Any, Literal
 import torch
 
 from repro.errors import SettingsError
-from repro.models.learner import Precision
+from repro.models.learner import CPU_THREAD, Precision
 from repro.models.out_of_memory import memory_needed_for
 
 log = logging.getLogger(__name__)
@@ -133,7 +133,7 @@ def describe_device(device: str) -> str:
         return torch.cuda.get_device_name(device)
     info, threads = Path("/proc/cpuinfo"), torch.get_num_threads()
     named = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
-    return f"{named[1] if named else platform.machine()}, {threads} CPU thread{'s' * (threads > 1)}"
+    return f"{named[1] if named else platform.machine()}, {threads} {CPU_THREAD}{'s' * (threads > 1)}"
 
 
 @contextmanager

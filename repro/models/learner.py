@@ -17,11 +17,24 @@ Precision = Literal["fp32", "bf16"]
 # Training amplifies rounding, until two machines' models differ as two repetitions do. The loss of its first
 # steps is still the same on both, and tells one set of labels from another.
 EARLY_STEPS = 16
+CPU_THREAD = "CPU thread"  # in the description of every CPU
 
 
 class Output(NamedTuple):
     text: str
     hit_limit: bool  # decoding stopped at `max_new_tokens`, not at EOS
+
+
+class EarlyLoss(NamedTuple):
+    value: float
+    engine: EngineName | None
+    precision: str
+    hardware: str  # as a record describes it
+
+    @property
+    def is_portable(self) -> bool:
+        """The fast engine draws the same dropout masks on every CPU, and fp32 rounds too little to matter."""
+        return (self.engine, self.precision) == ("fast", "fp32") and CPU_THREAD in self.hardware
 
 
 @dataclass(frozen=True)

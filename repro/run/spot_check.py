@@ -6,6 +6,8 @@ from pathlib import Path
 
 from repro.errors import SettingsError
 from repro.jobs import Job
+from repro.models.devices import describe_device
+from repro.models.learner import EarlyLoss
 from repro.run.hardware import precision_on
 from repro.run.preparation import Preparation
 from repro.run.trajectory import WorkerCache, make_experiment
@@ -20,8 +22,8 @@ from repro.study import Study
 
 def rerun_round(
     study: Study, layout: Layout, raw: Path | None, device: str, record: Layout, job: Job, number: int
-) -> float:
-    """The data is prepared in `layout`. No round is written there."""
+) -> tuple[float, EarlyLoss]:
+    """Its score and its loss. The data is prepared in `layout`. No round is written there."""
     recorded, picks = read_study(record), _read_picks(record, job, number)
     study = _by_the_rules_of(recorded, study)
     ready = Preparation(study, layout, raw, device).run([study.dataset(job.dataset)])
@@ -37,7 +39,8 @@ def rerun_round(
     position_of = {example.id: position for position, example in enumerate(experiment.pool)}
     _check_picks(picks, position_of.keys(), sum(recorded.settings.schedule[:number]), record)
     experiment.fit([position_of[picked] for picked in picks], number)
-    return experiment.evaluate()[1].value
+    loss = EarlyLoss(experiment.learner.early_loss(), ready.engine, precision, describe_device(device))
+    return experiment.evaluate()[1].value, loss
 
 
 def _by_the_rules_of(recorded: RecordedStudy, study: Study) -> Study:

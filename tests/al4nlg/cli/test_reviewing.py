@@ -97,7 +97,8 @@ def test_a_record_of_one_repetition_accepts_only_its_equal(finished, undisturbed
 def test_a_spot_check_gives_the_recorded_score_from_the_recorded_picks(bench, undisturbed):
     for options in (("--strategy", "mc_dropout", "--round", 3), ("--strategy", "oracle", "--round", 1), ()):
         output = bench.succeeds("spot-check", "--against", undisturbed.out, *options)
-        assert output.rstrip().endswith("equal")
+        assert "equal\n" in output
+        assert "it was trained on these picks" in output
     assert not bench.rounds()
     assert "no such round" in bench.fails("spot-check", "--against", undisturbed.out, "--round", 4)
 
@@ -114,7 +115,7 @@ def test_a_spot_check_reads_tables_that_a_spreadsheet_saved_and_takes_its_thread
     )
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
     output = bench.succeeds("spot-check", "--against", tables.parent, "--round", 1, "--threads", 1)
-    assert (output.rstrip().endswith("equal"), threads) == (True, [1])
+    assert ("equal\n" in output, threads) == (True, [1])
 
 
 def test_a_spot_check_fails_on_a_broken_trainer_or_foreign_picks(record, tmp_path, wordy_t5, monkeypatch):
@@ -128,6 +129,26 @@ def test_a_spot_check_fails_on_a_broken_trainer_or_foreign_picks(record, tmp_pat
     assert "cannot be judged" in bench.fails("spot-check", "--against", wide, "--round", 2)
     never_trains(monkeypatch)
     assert "NOT TRAINED" in bench.fails("spot-check", "--against", record, "--round", 2)
+
+
+def test_the_loss_tells_other_picks_from_the_recorded_ones_where_the_score_cannot(record, tmp_path, wordy_t5):
+    bench, edited = learnable(tmp_path, wordy_t5), shutil.copytree(record, tmp_path / "edited")
+    round_2 = ("--against", edited, "--repetition", 1, "--round", 2)
+    assert "it was trained on these picks" in bench.succeeds("spot-check", *round_2, "--threads", 2)
+    assert "have to agree only between CPUs" in bench.succeeds(
+        "spot-check", *round_2, "--engine", "reference"
+    )
+
+    bench.write(**LEARNING | {"strategies": ["random_again"], "repetitions": 1})
+    bench.succeeds("run")
+    others = [row | {"strategy": "random"} for row in bench.table("selections.csv")]
+    write_csv(edited / "results/selections.csv", list(others[0]), [row.values() for row in others])
+    bench.write(**LEARNING)
+    assert "was trained on other picks" in bench.fails("spot-check", *round_2)
+
+    rounds = read_csv(path := edited / "results/rounds.csv")
+    write_csv(path, list(rounds[0])[:-1], [list(row.values())[:-1] for row in rounds])  # as it was released
+    assert "cannot tell its picks from others" in bench.succeeds("spot-check", *round_2)
 
 
 def test_an_export_quotes_nothing_and_a_run_goes_on_from_its_records(finished, undisturbed):

@@ -53,7 +53,7 @@ def test_picks_that_a_release_quoted_by_one_column_are_quoted_whole(bench):
 def test_a_released_record_is_spot_checked_by_its_own_rules(released):
     record = ("--against", released / "9228b25", "--strategy", "random", "--round", 1)
     result = al4nlg("spot-check", released / "9228b25.toml", "--out", released / "new", *record, *CPU)
-    assert result.output.rstrip().endswith("equal"), result.output
+    assert "equal\n" in result.output, result.output
 
 
 def test_a_rerun_by_today_s_rules_is_told_how_to_repeat_the_record(released):

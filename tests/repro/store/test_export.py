@@ -87,7 +87,7 @@ def test_such_an_export_verifies_and_compares_as_the_same_experiment(private, tm
     assert ";" not in (tmp_path / "compare.md").read_text().splitlines()[0]  # no difference is listed
     quoting = ("--strategy", f"{private.folder}/mine.py:quoting", "--round", 2)
     for record in (exported, private.out):
-        assert private.succeeds("spot-check", "--against", record, *quoting).rstrip().endswith("equal")
+        assert "equal\n" in private.succeeds("spot-check", "--against", record, *quoting)
 
 
 def test_a_run_goes_on_from_it_and_repeats_only_the_strategy_that_kept_text(private, tmp_path):
