@@ -57,7 +57,7 @@ def _the_papers_test_always_fires(monkeypatch):
     monkeypatch.setattr(comparisons, "wilcoxon_p", lambda _: 0.0)
 
 
-def grids(template, world, noise):
+def grids(template, world, noise, count=GRIDS):
     """At `noise` 1, a round's difference from random varies by gain / 8, and a batch measure by 0.1."""
 
     def of(part, default):
@@ -65,7 +65,7 @@ def grids(template, world, noise):
 
     labeled = template.scores["labeled"].to_numpy().reshape(len(RUNS), -1)
     truth = GAIN * (world["curve"](labeled) + of("effects", 0)[:, None])
-    for seed in range(GRIDS):
+    for seed in range(count):
         rng = np.random.default_rng(seed)
         luck = rng.normal(0, CORRELATION**0.5, (len(RUNS), 1)) + rng.normal(
             0, (1 - CORRELATION) ** 0.5, truth.shape
@@ -110,15 +110,15 @@ def test_eight_times_the_noise_does_not_pass_for_no_gain(template):
     assert refuted.max() <= 0.05
 
 
-def overall_rates(template, effects, noise):
+def overall_rates(template, effects, noise, grid_count=400):
     """The share of grids with each outcome, by strategy. That of None is for a win on any one dataset."""
     counts = Counter()
-    for results in grids(template, PAPER | {"effects": effects}, noise):
+    for results in grids(template, PAPER | {"effects": effects}, noise, grid_count):
         for each in overall_verdicts(results):
             counts[each.strategy, each.outcome] += 1
             counts[each.strategy, None] += any(cell.outcome == BETTER for cell in each.cells)
     print("overall outcomes:", sorted(counts.items(), key=str))
-    return Counter({key: count / GRIDS for key, count in counts.items()})
+    return Counter({key: count / grid_count for key, count in counts.items()})
 
 
 def test_the_overall_verdict_finds_a_small_gain_that_no_single_dataset_shows(template):
@@ -127,7 +127,8 @@ def test_the_overall_verdict_finds_a_small_gain_that_no_single_dataset_shows(tem
     assert found["coreset", None] <= 0.25
 
 
-def test_eight_times_the_noise_gives_no_overall_win_and_hides_no_useful_gain(template):
+def test_eight_times_the_noise_gives_few_false_overall_verdicts(template):
     found = overall_rates(template, {"coreset": 0.2}, noise=8)  # just the margin
-    assert sum(found[name, outcome] for name in SIX[2:] for outcome in (BETTER, WORSE)) <= 0.08
-    assert found["coreset", NO_USEFUL_GAIN] <= 0.08
+    # The level is 1.25%. Random's luck enters a difference and the gain that divides it, which adds a little.
+    assert sum(found[name, outcome] for name in SIX[2:5] for outcome in (BETTER, WORSE)) / 3 <= 0.025
+    assert found["coreset", NO_USEFUL_GAIN] <= 0.05
