@@ -44,6 +44,10 @@ class Layout:
     def is_prepared(self, dataset: str) -> bool:
         return (self.data(dataset) / RECORD).is_file()
 
+    @property
+    def has_jobs(self) -> bool:
+        return any(self.out.glob("records/*/*/repetition-*/*.jsonl"))
+
     def records(self, dataset: str) -> Path:
         return self.out / "records" / file_name(dataset)
 

@@ -97,15 +97,13 @@ class Tables:
     def _with_first_plan(self, study: RecordedStudy, jobs: Sequence[Job]) -> RecordedStudy:
         """A number of repetitions that was chosen after a verdict could be seen may depend on that verdict.
 
-        A run writes the tables before its first job, so the scores here are those that could be seen.
+        A run writes the tables before its first job, so the records here are those that could be seen.
         """
         try:
             earlier = read_study(self.layout)
         except ResultsError:
             return study
-        begun = Counter((job.dataset, job.strategy) for job in jobs if self._jobs[job].lines[SCORES.file])
-        judged = Counter(dataset for (dataset, _), count in begun.items() if count >= MIN_REPETITIONS)
-        if not (max(judged.values(), default=0) > 1 or (begun and earlier.planned_repetitions)):
+        if earlier.first_plan == study.settings.repetitions or not self._could_be_judged(earlier, jobs):
             return study
         study = study.after_plans([earlier.first_plan])
         if study.planned_repetitions and not earlier.planned_repetitions:
@@ -115,6 +113,17 @@ class Tables:
                 *(study.planned_repetitions, study.settings.repetitions),
             )
         return study
+
+    def _could_be_judged(self, earlier: RecordedStudy, jobs: Sequence[Job]) -> bool:
+        """Strategies and datasets may have left the study, or come back to it, in the same edit."""
+        layout, last = self.layout, earlier.settings.repetitions
+        if earlier.planned_repetitions:
+            return layout.has_jobs
+        then = {*jobs_of(earlier), *(job for job in jobs if job.repetition <= last)}
+        begun = (job for job in then if layout.round(job, 1).exists() or layout.rows(job).exists())
+        repetitions = Counter((job.dataset, job.strategy) for job in begun)
+        judged = Counter(dataset for (dataset, _), count in repetitions.items() if count >= MIN_REPETITIONS)
+        return max(judged.values(), default=0) > 1
 
     def _read(self, study: RecordedStudy, dataset: RecordedDataset, jobs: Sequence[Job]) -> None:
         layout, records = self.layout, Records(self.layout, study.settings)

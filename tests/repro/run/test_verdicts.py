@@ -75,6 +75,15 @@ def test_another_number_of_repetitions_after_a_verdict_makes_the_intervals_anyti
     assert outcomes(read_results(bench.out)).equals(remembered)
 
 
+def test_the_plan_is_remembered_whatever_else_changes_with_it(bench, three):
+    shutil.copytree(three, bench.out)
+    assert run_with(bench, 2) == (True, True)
+    assert run_with(bench, 3) == (False, False)
+    bench.write(**QUICK | {"strategies": ["random", "longest"]}, repetitions=4)
+    assert "anytime-valid" in bench.succeeds("run", "--strategy", "random")
+    assert run_with(bench, 4) == (True, False)
+
+
 def test_stopping_early_after_a_verdict_counts_too(bench, three):
     shutil.copytree(three, bench.out)
     path = bench.out / "results/study.json"
