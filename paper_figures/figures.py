@@ -48,7 +48,8 @@ def fig1(results: Results) -> Plotted:
 
 def fig2(results: Results) -> Plotted:
     selected = [dataset for dataset in results.by_task if dataset.name in SELECTED]
-    datasets = selected if len(selected) == len(SELECTED) else results.datasets[:2]
+    first_two = [dataset for dataset in results.by_task if dataset in results.datasets[:2]]
+    datasets = selected if len(selected) == len(SELECTED) else first_two
     return _curves("Figure 2. AL performance for selected datasets", results, datasets, EARLY_LABELS)
 
 

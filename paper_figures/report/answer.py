@@ -20,6 +20,7 @@ from paper_figures.stats.outcomes import (
     Cell,
     Overall,
     Verdict,
+    verdict_cells,
 )
 from repro.settings import MIN_REPETITIONS
 
@@ -63,12 +64,16 @@ def overall_answer(results: Results, verdicts: Sequence[Overall]) -> Answer:
     question = "Did anything beat random across datasets?"
     if reason := obstacle(results):
         return Answer(question, CANNOT_TELL, [reason])
-    details = [*_details(results, verdicts), *_scope(verdicts[0])]
-    if wins := sum(cell.outcome == BETTER for each in verdicts for cell in each.cells):
-        details.append(f"Dataset by dataset, a strategy beat random in {counted(wins, 'comparison')}.")
+    details = list(_details(results, verdicts))
+    if scope := " ".join(_scope(verdicts[0])):
+        details.append(scope)
     if results.shortfall:
         details.append("This is provisional until the whole study has run.")
     headline = _headline(verdicts, "for", f"{len(verdicts)} strategies", bool(results.shortfall))
+    if wins := [cell for cell in verdict_cells(results) if cell.outcome == BETTER]:
+        details.append(f"Dataset by dataset, these beat random: {_named(wins)}.")
+        if all(each.outcome != BETTER for each in verdicts):
+            headline += f" But on a single dataset yes, in {counted(len(wins), 'comparison')}."
     return Answer(question, headline, details)
 
 
@@ -89,9 +94,14 @@ def _headline(verdicts: Sequence[Verdict], preposition: str, total: str, provisi
 
 def _scope(verdict: Overall) -> Iterator[str]:
     titles = [cell.dataset.title for cell in verdict.counted]
-    others = [cell.dataset.title for cell in verdict.cells if cell not in verdict.counted]
-    if titles and others:
-        yield f"This rests on {listed(titles)}. Training has shown no clear gain on {listed(others)}."
+    others = [cell for cell in verdict.cells if cell not in verdict.counted]
+    if not (titles and others):
+        return
+    yield f"This rests on {listed(titles)}."
+    if no_gain := [cell.dataset.title for cell in others if len(cell.gains) >= MIN_REPETITIONS]:
+        yield f"Training has shown no clear gain on {listed(no_gain)}."
+    if unknown := [cell.dataset.title for cell in others if len(cell.gains) < MIN_REPETITIONS]:
+        yield f"Too little has run to measure training's gain on {listed(unknown)}."
 
 
 def _details(results: Results, verdicts: Sequence[Verdict]) -> Iterator[str]:

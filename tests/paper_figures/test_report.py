@@ -181,8 +181,12 @@ def test_the_answer(tmp_path, planting, headline):
     [
         ({}, "No.", "Worse than random: Core-Set, IDDS, MTE and MC Dropout."),
         ({"effects": {"mte": 1}}, "Yes, for 1 of 4 strategies.", "Better than random: MTE."),
-        ({"effects": {("tldr", "mte"): 0.2}}, "No.", "a strategy beat random in 1 comparison."),
-        ({"done": lambda *run: run[0] != "tldr"}, "Not so far.", "This rests on MSCOCO and MLQA."),
+        (
+            {"effects": {("tldr", "mte"): 0.2}},
+            "No. But on a single dataset yes, in 1 comparison.",
+            "these beat random: MTE on Reddit TL;DR.",
+        ),
+        ({"done": lambda *run: run[0] != "tldr"}, "Not so far.", "on MSCOCO and MLQA. Too little has run"),
         ({"repetitions": 2}, "These results cannot tell.", "at least 3 finished repetitions."),
     ],
 )
