@@ -124,7 +124,7 @@ def accept_loss(recorded: EarlyLoss | None, rerun: EarlyLoss) -> str:
         return "This round has no recorded loss, so the check cannot tell its picks from others."
     found = f"The loss of training's first steps is {rerun.value:.6f}, and {recorded.value:.6f} in the record"
     if abs(rerun.value - recorded.value) <= LOSS_TOLERANCE:
-        return f"{found}: it was trained on these picks, with this seed."
+        return f"{found}: both began with the same picks, in the same order."
     if recorded.is_portable and rerun.is_portable:
         raise StudyError(f"the recorded round was trained on other picks, or in another way. {found}.")
     return f"{found}. They have to agree only between CPUs, with the fast engine in fp32."

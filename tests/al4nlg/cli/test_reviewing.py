@@ -98,7 +98,7 @@ def test_a_spot_check_gives_the_recorded_score_from_the_recorded_picks(bench, un
     for options in (("--strategy", "mc_dropout", "--round", 3), ("--strategy", "oracle", "--round", 1), ()):
         output = bench.succeeds("spot-check", "--against", undisturbed.out, *options)
         assert "equal\n" in output
-        assert "it was trained on these picks" in output
+        assert "both began with the same picks" in output
     assert not bench.rounds()
     assert "no such round" in bench.fails("spot-check", "--against", undisturbed.out, "--round", 4)
 
@@ -134,7 +134,7 @@ def test_a_spot_check_fails_on_a_broken_trainer_or_foreign_picks(record, tmp_pat
 def test_the_loss_tells_other_picks_from_the_recorded_ones_where_the_score_cannot(record, tmp_path, wordy_t5):
     bench, edited = learnable(tmp_path, wordy_t5), shutil.copytree(record, tmp_path / "edited")
     round_2 = ("--against", edited, "--repetition", 1, "--round", 2)
-    assert "it was trained on these picks" in bench.succeeds("spot-check", *round_2, "--threads", 2)
+    assert "both began with the same picks" in bench.succeeds("spot-check", *round_2, "--threads", 2)
     assert "have to agree only between CPUs" in bench.succeeds(
         "spot-check", *round_2, "--engine", "reference"
     )
