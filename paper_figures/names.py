@@ -46,7 +46,14 @@ TASK_TITLES = {
     "question_generation": "Question generation",
     "formality": "Formality",
 }
-METRIC_TITLES = {"ibleu": "iBLEU", "rouge_l": "ROUGE-L", "bleu": "BLEU", "chrf": "chrF", "g_score": "G-Score"}
+METRIC_TITLES = {
+    "ibleu": "iBLEU",
+    "rouge_l": "ROUGE-L",
+    "bleu": "BLEU",
+    "chrf": "chrF",
+    "sari": "SARI",
+    "g_score": "G-Score",
+}
 
 
 def strategy_title(strategy: str) -> str:

@@ -1,4 +1,4 @@
-"""The metrics of section 4.5, chrF, and users' own metrics. A built-in one is an entry in `METRICS`."""
+"""The metrics of section 4.5, chrF, SARI, and users' own metrics. A built-in one is an entry in `METRICS`."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from repro.errors import SettingsError
 from repro.metrics.g_score import load_g_score
 from repro.metrics.lexical import Bleu, ChrF, IBleu, RougeL
 from repro.metrics.metric import Metric, OwnMetric
+from repro.metrics.sari import Sari
 from repro.metrics.words import ENGLISH
 from repro.user_code import METRIC, load_function, source_digest
 
@@ -28,6 +29,7 @@ METRICS: dict[str, Callable[[MetricSettings], Metric]] = {
     "ibleu": lambda settings: IBleu(settings.splitting, settings.task),
     "rouge_l": lambda settings: RougeL(settings.splitting),
     "chrf": lambda _: ChrF(),
+    "sari": lambda settings: Sari(settings.splitting, settings.task),
     "g_score": lambda settings: load_g_score(settings.classifier, settings.device),
 }
 
@@ -44,7 +46,7 @@ def make_metric(
     """Only G-Score runs models, and needs the device and the folder of a formality classifier.
 
     The file of an own metric is looked for in `folder`, which is the working directory by default.
-    `task` tells iBLEU and own metrics which of an example's columns is its main text.
+    `task` tells iBLEU, SARI and own metrics which of an example's columns is its main text.
     """
     if name in METRICS:
         return METRICS[name](MetricSettings(splitting, device, classifier, task))

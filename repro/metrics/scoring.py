@@ -24,10 +24,10 @@ def score(
     """Score the outputs as a study would score its test set.
 
     `references` holds a text, or a list of texts, for each output. `metric` is a built-in metric's name,
-    `file.py:function` or a function. iBLEU needs the `inputs`, and G-Score the folder of a `classifier`.
+    `file.py:function` or a function. iBLEU and SARI need the `inputs`, and G-Score a `classifier` folder.
     """
-    if inputs is None and metric == "ibleu":
-        raise SettingsError("ibleu compares each output with its input: pass them as inputs=")
+    if inputs is None and metric in ("ibleu", "sari"):
+        raise SettingsError(f"{metric} compares each output with its input: pass them as inputs=")
     texts = _texts("outputs", outputs)
     sources = [""] * len(texts) if inputs is None else _texts("inputs", inputs)
     entries = _texts("references", references) if isinstance(references, str) else references

@@ -29,6 +29,8 @@ def require_top_score(
 def _fault(name: str, test: Sequence[Example], splitting: str, task: Task, folder: Path | None) -> str | None:
     if name == "g_score":  # equal texts have the top BERTScore, and formality is for the classifier to say
         return None
+    if name == "sari":  # it rewards every reference's edits, so no one reference gets the top score
+        return None
     # iBLEU's penalty rightly depends on how much the references copy, so only its reward has a known top.
     reward = "bleu" if name == "ibleu" else name
     metric = make_metric(reward, "cpu", splitting=splitting, folder=folder, task=task)
