@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from pathlib import Path
 
 import pytest
@@ -68,8 +69,11 @@ def test_a_model_that_has_learned_random_labels_returns_them_whole(tmp_path, bui
     rows = [{"input": text, "target": label} for text, label in labels.items()]
     (tmp_path / "model").mkdir()
     model = build(tmp_path / "model")
+    # With dropout, whether a repeated character is counted right depends on the processor's rounding.
+    config = {key: 0.0 if re.search("dropout|pdrop", key) else value for key, value in model.config.items()}
+    (model.folder / "config.json").write_text(json.dumps(config))
     session = Session(
-        prompt="{input}", model=model.name, engine=engine, labeled=rows, epochs=200, learning_rate=0.01
+        prompt="{input}", model=model.name, engine=engine, labeled=rows, epochs=200, learning_rate=0.005
     )
     session.save("saved")
     assert session.predict([*labels]) == Session.load("saved").predict([*labels]) == [*labels.values()]
