@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from al4nlg.labeling.curve import Evaluation
+from al4nlg.labeling.findings import Evaluation
 from al4nlg.labeling.picking import BatchRow
 from al4nlg.labeling.session import Selected, Session, select
 from data_prep.errors import DataError

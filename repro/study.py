@@ -179,13 +179,17 @@ def load_study(source: str | Path, **changes: Any) -> Study:
     path = presets.get(str(source), home_expanded(source))
     if not path.is_file():
         raise SettingsError(f"{source} is neither a study file nor a preset ({', '.join(presets)})")
-    try:
-        keys = tomli.loads(path.read_text(encoding="utf-8-sig"))
-    except (tomli.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise SettingsError(f"{path} is not valid TOML in UTF-8: {error}") from error
+    keys = read_toml(path)
     if derived := next((key for key in DERIVED_KEYS if key in keys), None):
         raise SettingsError(f"{path}: unknown key {derived!r}")
     return make_study({"name": path.stem, **keys, **changes}, path.resolve().parent, origin=str(path))
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomli.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomli.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise SettingsError(f"{path} is not valid TOML in UTF-8: {error}") from error
 
 
 def make_study(keys: dict[str, Any], folder: Path, origin: str) -> Study:

@@ -1,112 +1,125 @@
-"""Training models on more and more of the labels, scoring each on the test rows, and drawing the curve."""
+"""Training models on more and more of the labels, and scoring them and other systems on the test rows."""
 
 import logging
-import re
-import struct
-import textwrap
-from collections.abc import Collection, Sequence
-from pathlib import Path
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
-from al4nlg.labeling.curve import Evaluation, jackknife, judge, label_counts
-from al4nlg.labeling.files import check_writable, is_replaceable, writing
+from al4nlg.labeling.curve import JackknifeScore, jackknife, label_counts
+from al4nlg.labeling.edits import are_mostly_edits, is_needless_copy
+from al4nlg.labeling.findings import NEAREST, Evaluation, ScoredOutput
 from al4nlg.labeling.model import SessionModel
 from al4nlg.labeling.picking import shuffled
-from data_prep.csv_writing import csv_text
-from data_prep.errors import DataError
+from al4nlg.labeling.systems import nearest_labels
+from al4nlg.labeling.verdict import Evidence, next_step
 from data_prep.examples import Example
 from data_prep.overlap import Overlap
-from paper_figures.names import metric_title
+from data_prep.tasks import Task
 from repro.errors import SettingsError
 from repro.metrics import check_metric, make_metric
-from repro.metrics.metric import main_texts
+from repro.metrics.metric import Metric, main_texts
 from repro.metrics.top_score import require_top_score
 from repro.metrics.words import splitting_for
 
 log = logging.getLogger(__name__)
 
-_TABLE, _PLOT = "curve.csv", "curve.png"
-_HEADER = ["labeled", "score", "low", "high", "copy", "metric"]
-_AS_WRITTEN = re.compile(csv_text(_HEADER, []).encode() + rb"(\d+(,-?\d+\.\d{6}){4},[^,\r\n]+\n)+")
-_PIXELS, _DPI = (1280, 880), 200
-_BLUE, _GRAY = "#0072B2", "#5f5f5f"
+KeptOutputs = dict[str, list[str]]  # by `SessionModel.outputs_key`
 
 
-def measure_curve(
-    model: SessionModel, labeled: Sequence[Example], test: Sequence[Example], points: int
-) -> Evaluation:
-    """Each point's labels are a random part of the next one's. The last model is the one that is saved."""
-    overlapping = Overlap(model.task).groups(test).values()
-    if len(overlapping) < 2:
-        raise SettingsError(
-            "there are too few test rows to give a score an interval: label 50 or more with different texts"
-        )
-    group_of = {example: number for number, group in enumerate(overlapping) for example in group}
-    groups = [group_of[example] for example in test]
-    name, folder = model.task.metric, model.study.folder
-    if name == "g_score":
-        raise SettingsError(
-            "g_score needs the formality classifier that only a study trains: choose a metric such as chrf"
-        )
-    check_metric(name, folder, test, task=model.task)
-    splitting = splitting_for(model.task.language)
-    require_top_score("The test rows", name, test, splitting, model.task, folder)
-    metric = make_metric(name, "cpu", splitting=splitting, folder=folder, task=model.task)
-    copy = jackknife(name, metric, main_texts(test, model.task), test, groups)
-
-    model.audit("The labeled rows", [*labeled, *test])
-    counts, order = label_counts(len(labeled), points), shuffled(labeled, model.study.seed)
-    curve, prompts = {}, [*map(model.task.prompt, test)]
-    for number, count in enumerate(counts, 1):
-        log.info("Point %d of %d: %d labels.", number, len(counts), count)
-        subset = {example.id for example in order[:count]}
-        model.train([example for example in labeled if example.id in subset])
-        curve[count] = jackknife(name, metric, [each.text for each in model.generate(prompts)], test, groups)
-    return judge(name, len(test), curve, copy)
+def default_metric(task: Task, labeled: Sequence[Example]) -> str:
+    """The paper's metric for its tasks. Formality's needs a classifier that only a study trains."""
+    if task.metric not in ("chrf", "g_score"):
+        return task.metric
+    return "sari" if _are_edits(task, labeled) else "chrf"
 
 
-def check_curve_folder(folder: Path, inputs: Collection[Path]) -> None:
-    """Refuse before any time is spent on the model."""
-    for path in (folder / _TABLE, folder / _PLOT):
-        check_writable(path, inputs)
-        if not is_replaceable(path, _is_untouched):
-            raise DataError(
-                f"{path} will not be overwritten, because it is not known to be just as al4nlg wrote it. "
-                "Choose another folder, or move the file away"
+class Evaluator:
+    """It refuses test rows and metrics that cannot work when it is made, before any model runs."""
+
+    def __init__(self, model: SessionModel, test: Sequence[Example], metrics: Sequence[str]) -> None:
+        self._model, self._test, self._inputs = model, test, main_texts(test, model.task)
+        overlapping = Overlap(model.task).groups(test).values()
+        if len(overlapping) < 2:
+            raise SettingsError(
+                "there are too few test rows to give a score an interval: "
+                "label 50 or more with different texts"
             )
+        group_of = {example: number for number, group in enumerate(overlapping) for example in group}
+        self._groups = [group_of[example] for example in test]
+        self._metrics = {name: self._checked(name) for name in metrics}
+        self._systems: dict[str, Sequence[str]] = {}
+        self._curve: dict[int, list[str]] = {}
+
+    def compare_with(self, name: str, outputs: Sequence[str]) -> None:
+        self._systems[name] = outputs
+
+    def measure(self, labeled: Sequence[Example], points: int, kept: Mapping[str, list[str]]) -> KeptOutputs:
+        """Each point's labels are a random part of the next one's. The last model is the one to save."""
+        model, prompts, made = self._model, [*map(self._model.task.prompt, self._test)], {}
+        model.audit("The labeled rows", [*labeled, *self._test])
+        counts, order = label_counts(len(labeled), points), shuffled(labeled, model.study.seed)
+        for number, count in enumerate(counts, 1):
+            subset = {example.id for example in order[:count]}
+            model.train([example for example in labeled if example.id in subset])
+            is_kept = len(kept.get(key := model.outputs_key(prompts), ())) == len(prompts)
+            log.info("Point %d of %d: %d labels%s.", number, len(counts), count, ", as before" * is_kept)
+            made[key] = kept[key] if is_kept else [each.text for each in model.generate(prompts)]
+            self._curve[count] = made[key]
+        if labeled:
+            self._systems = {NEAREST: nearest_labels(labeled, self._test), **self._systems}
+        return made
+
+    def evaluation(self, where: str, left: int | None) -> Evaluation:
+        """The first metric decides the next step. The arguments are those of `next_step`."""
+        evidence = [*map(self._evidence, self._metrics)]
+        first, *others = (
+            Evaluation.of(each, {k: self._score(each.metric, texts) for k, texts in self._systems.items()})
+            for each in evidence
+        )
+        step = next_step(first.verdict, evidence[0], where, left)
+        return replace(first, step=step, outputs=self._worst_first(first.metric), others=others)
+
+    @property
+    def _outputs(self) -> list[str]:
+        return self._curve[max(self._curve)]
+
+    def _checked(self, name: str) -> Metric:
+        task, folder = self._model.task, self._model.study.folder
+        if name == "g_score":
+            raise SettingsError(
+                "g_score needs the formality classifier that only a study trains: "
+                "choose a metric such as chrf"
+            )
+        check_metric(name, folder, self._test, task=task)
+        splitting = splitting_for(task.language)
+        require_top_score("The test rows", name, self._test, splitting, task, folder)
+        return make_metric(name, "cpu", splitting=splitting, folder=folder, task=task)
+
+    def _score(self, metric: str, outputs: Sequence[str]) -> JackknifeScore:
+        return jackknife(metric, self._metrics[metric], outputs, self._test, self._groups)
+
+    def _evidence(self, metric: str) -> Evidence:
+        references = (example.references for example in self._test)
+        copies = map(is_needless_copy, self._inputs, self._outputs, references)
+        needing_change = [is_copy for is_copy in copies if is_copy is not None]
+        return Evidence(
+            metric,
+            len(self._test),
+            {count: self._score(metric, outputs) for count, outputs in self._curve.items()},
+            self._score(metric, self._inputs),
+            copied=sum(needing_change) / max(len(needing_change), 1),
+            sari_is_missing="sari" not in self._metrics and _are_edits(self._model.task, self._test),
+        )
+
+    def _worst_first(self, metric: str) -> list[ScoredOutput]:
+        try:
+            scores = self._metrics[metric].each(self._outputs, self._test).tolist()
+        except SettingsError:  # a user's metric may need a whole test set
+            scores = [None] * len(self._test)
+        columns = zip(self._test, self._inputs, self._curve[0], self._outputs, scores, strict=True)
+        rows = (ScoredOutput._make((e.id, text, e.references[0], *rest)) for e, text, *rest in columns)
+        return sorted(rows, key=lambda row: math.inf if row.score is None else row.score)
 
 
-def write_curve(folder: Path, evaluation: Evaluation) -> None:
-    rows = [(*point, evaluation.copy.score, evaluation.metric) for point in evaluation.curve]
-    with writing(folder / _TABLE, _is_untouched) as scratch:
-        scratch.write_bytes(csv_text(_HEADER, rows).encode())
-    with writing(folder / _PLOT, _is_untouched) as scratch:
-        _draw(evaluation, scratch)
-
-
-def _is_untouched(path: Path) -> bool:
-    """Whether it is a table in just the form that we write, or a picture of our size beside one."""
-    if path.name == _TABLE:
-        return bool(_AS_WRITTEN.fullmatch(path.read_bytes()))
-    has_our_size = path.read_bytes()[12:24] == struct.pack(">4sII", b"IHDR", *_PIXELS)
-    return has_our_size and (table := path.with_name(_TABLE)).is_file() and _is_untouched(table)
-
-
-def _draw(evaluation: Evaluation, path: Path) -> None:
-    from matplotlib import style
-    from matplotlib.figure import Figure
-
-    labeled, scores, lows, highs = zip(*evaluation.curve, strict=True)
-    copy = evaluation.copy
-    with style.context(["default", {"text.parse_math": False, "font.size": 9}]):
-        figure = Figure(figsize=(_PIXELS[0] / _DPI, _PIXELS[1] / _DPI), layout="constrained")
-        axes = figure.subplots()
-        axes.fill_between(labeled, lows, highs, color=_BLUE, alpha=0.15, linewidth=0)
-        axes.plot(labeled, scores, "o-", color=_BLUE, label="The model (0 labels is the untouched one)")
-        axes.axhspan(copy.low, copy.high, color=_GRAY, alpha=0.12, linewidth=0)
-        axes.axhline(copy.score, color=_GRAY, linestyle="--", label="Copying the input")
-        axes.set(xlabel="Labels trained on", ylabel=metric_title(evaluation.metric), xticks=labeled)
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.set_title(textwrap.fill(evaluation.sentence, 88), loc="left", fontsize=9)
-        bands = f"The bands are 95% intervals over the {evaluation.test_rows} test rows."
-        figure.legend(loc="outside lower center", ncols=2, frameon=False, title=bands)
-        figure.savefig(path, dpi=_DPI, metadata={"Software": None})
+def _are_edits(task: Task, labeled: Sequence[Example]) -> bool:
+    return are_mostly_edits(main_texts(labeled, task), [example.references[0] for example in labeled])

@@ -2,13 +2,20 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
+from al4nlg.labeling.keys import KEY, text_keys_in
 from data_prep.errors import DataError
 from data_prep.tables.locations import tables_in
+from data_prep.tables.reading import rows_of
+from data_prep.tables.table import HEADER_WITHIN_ROWS
 from data_prep.tables.text_files import INPUT_SUFFIXES, format_of, reference_files
 
 FORMATS = (".csv", ".tsv", ".xlsx", ".jsonl", ".ndjson", ".json", ".parquet")
+PAGE = "evaluation.html"
+POOL_COPY = re.compile(r"pool-[0-9a-f]{8}")  # a project's folder for one table of its pool, named by its hash
 
 _NO_LABELS = re.compile(
     r"""
@@ -19,7 +26,10 @@ _NO_LABELS = re.compile(
     """,
     re.IGNORECASE | re.VERBOSE,
 )
-_OUR_OTHER_FILES = {".xml": b"<View", ".csv": b"labeled,score,"}  # Label Studio's config, and a curve
+_OUR_OTHER_FILES = {  # Label Studio's config, and an evaluation's tables
+    ".xml": re.compile(b"<View"),
+    ".csv": re.compile(rb'"?(labeled\W+score\W+low|id\W+input\W+reference\W+untouched)\W'),
+}
 _IN_A_MODEL_FOLDER = ("config.json", ".unfinished")
 _HEADER_IN_A_TXT = re.compile(rb"""[^\r\n]*\S\t|(?:[^\r\n]*[,;|])?"?target"?\s*(?:[,;|]|$)""", re.I | re.M)
 
@@ -41,10 +51,27 @@ def sheets_in(folder: Path, others: Sequence[Path]) -> list[Path]:
     return sheets
 
 
+def rows_in_sheets(folder: Path, others: Collection[Path]) -> dict[Path, set[str]]:
+    """The `text_key` of each row in our sheets there, apart from `others`. The folder may hold anything."""
+    skipped, found = {path.resolve() for path in others}, {}
+    for path in sorted(folder.glob("*")):
+        if (
+            format_of(path) in FORMATS
+            and path.resolve() not in skipped
+            and not _NO_LABELS.fullmatch(path.name)
+        ):
+            with suppress(DataError):  # then it is no sheet
+                rows = rows_of(path, [KEY])
+                if keys := text_keys_in(islice(rows, HEADER_WITHIN_ROWS)):
+                    found[path] = keys | text_keys_in(rows)
+    return found
+
+
 def _may_hold_labels(folder: Path, skipped: Collection[Path]) -> Iterator[Path]:
     for path in tables_in(sorted(folder.iterdir())):
         assert isinstance(path, Path)
-        if path.resolve() in skipped or _NO_LABELS.fullmatch(path.name):
+        is_ours = path.name == PAGE or POOL_COPY.fullmatch(path.name)
+        if is_ours or path.resolve() in skipped or _NO_LABELS.fullmatch(path.name):
             continue
         if not path.is_dir():
             if not (path.is_file() and _is_something_else(path)):
@@ -61,5 +88,5 @@ def _is_something_else(path: Path) -> bool:
     if suffix in INPUT_SUFFIXES:
         return not (reference_files(path) or _HEADER_IN_A_TXT.match(start))
     if suffix in _OUR_OTHER_FILES:
-        return start.startswith(_OUR_OTHER_FILES[suffix])
+        return bool(_OUR_OTHER_FILES[suffix].match(start))
     return suffix not in FORMATS and not path.stat().st_size

@@ -5,14 +5,14 @@ Keys and checks are stored in users' sheets. To change how one is made, give it 
 
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from al4nlg.labeling.damage import plain
 from data_prep.errors import DataError
 from data_prep.examples import Example
 from data_prep.hashing import short_hash
-from data_prep.tables.cells import unspell
+from data_prep.tables.cells import as_text, unspell
 from data_prep.tables.columns import row_id
 from data_prep.tables.table import SCORE, Row, Table, name_key
 
@@ -90,6 +90,12 @@ class RowKey:
 
     def __str__(self) -> str:
         return f"al4nlg1-{self.mark}-{self.text}-{self.id}"
+
+
+def text_keys_in(rows: Iterable[Row]) -> set[str]:
+    """Those of the row keys anywhere in these rows, so also within the tasks of Label Studio."""
+    cells = (as_text(cell).lower() for row in rows for cell in row.cells.values())
+    return {found[2] for cell in cells for found in _KEY.finditer(cell)}
 
 
 def key_title(other_titles: Collection[str]) -> str:

@@ -20,7 +20,7 @@ from al4nlg.labeling.files import (
     texts_of,
     write_json,
 )
-from al4nlg.labeling.folders import sheets_in
+from al4nlg.labeling.folders import rows_in_sheets, sheets_in
 from al4nlg.labeling.keys import (
     DRAFT,
     DRAFT_CHECK,
@@ -68,8 +68,9 @@ class Ledger:
         self._histories = Histories(self.pool.annotations)
         self._state: LabelingState | None = None
 
-        paths = [] if pool is None else paths_in(pool) or []
-        self._pool_files = [file for path in paths for file in local_files(path)]
+        self.pool_paths = [] if pool is None else paths_in(pool) or []
+        self.label_paths: list[Path] = []  # the files and folders of labels, as they were given
+        self._pool_files = [file for path in self.pool_paths for file in local_files(path)]
         self.files = set(self._pool_files)  # all that were read, which no output may replace
         self._headers = [_header_of(self.pool.sheet)] if self.pool.sheet else []
         self._absorbed: set[str] = set()  # the hashes of files that hold nothing but labels that we have
@@ -78,8 +79,21 @@ class Ledger:
     def state(self) -> LabelingState:
         if self._state is None:
             self._refuse_unknown_targets(())
-            self._state = state_of(self.pool, chain(*self._said.values()), self.overlap)
+            sheets = (rows for source, rows in self._said.items() if isinstance(source, Path))
+            self._state = state_of(self.pool, chain(*self._said.values()), sheets, self.overlap)
         return self._state
+
+    def state_beside(self, sheet: Path) -> LabelingState:
+        """The rows of our other sheets in its folder are not offered, even if nobody passed those."""
+        unread = rows_in_sheets(sheet.parent, [sheet, *self.files])
+        state = self.state.without(set().union(*unread.values())) if unread else self.state
+        if count := len(self.state.unlabeled) - len(state.unlabeled):
+            log.warning(
+                "%s: not passed with --labeled, so any labels there are not used. "
+                "%d rows from there are not offered again.",
+                *(", ".join(map(str, unread)), count),
+            )
+        return state
 
     def offer(self, identifier: str, selected_by: str, draft: str | None) -> None:
         """Remember how a row was selected, since labels that come back from Python do not say."""
@@ -181,6 +195,7 @@ class Ledger:
         self._said = said
         self._histories.note(chain(*read.values()))
         self.files |= read.keys()
+        self.label_paths += paths
         self._headers += map(_header_of, sheets.values())
         texts = (*self.task.fields, *self.task.extra_fields)
         kept = {"id", *texts, *map(set_apart, texts), key_title(texts), SCORE, SELECTED_BY, HISTORY, "target"}

@@ -2,12 +2,13 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from data_prep.examples import Example
-from data_prep.tasks import Task
+from data_prep.hashing import text_sha256
+from data_prep.tasks import Prompt, Task
 from repro.loop import Seeds, fine_tune
 from repro.models.checkpoints import Checkpoint, fetch_checkpoint
 from repro.models.deferred import DeferredLearner
@@ -76,6 +77,13 @@ class SessionModel(DeferredLearner):
 
     def train(self, examples: Sequence[Example]) -> None:
         fine_tune(self, self.task, examples, self.seeds.of("training", len(examples)))
+
+    def outputs_key(self, prompts: Sequence[Prompt]) -> str:
+        """A hash of all that decides the outputs for these prompts. All labels decide the vocabulary."""
+        settings = replace(self.codec.settings, batch_tokens=None, show_progress=False)
+        characters = sorted({character for row in self._labeled() for character in row.references[0]})
+        model = self.checkpoint.revision, self.study.engine, asdict(settings), characters
+        return text_sha256(ascii((model, self.lesson, prompts)))
 
     def outputs(self, examples: Sequence[Example]) -> list[NotedOutput]:
         prompts = [*map(self.task.prompt, examples)]

@@ -1,16 +1,16 @@
 """Choosing the next batch: test rows at random, and the others with a study's own selection step."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from al4nlg.labeling.curve import FEWEST_TEST_ROWS
 from al4nlg.labeling.keys import HOLDOUT
 from al4nlg.labeling.memory import ShrunkPoolState, StrategyMemory, refuse_lost_memory
-from al4nlg.labeling.model import SessionModel
+from al4nlg.labeling.model import NotedOutput, SessionModel
 from al4nlg.labeling.state import LabelingState, versions_of
+from al4nlg.labeling.verdict import FEWEST_TEST_ROWS
 from data_prep.examples import Example
 from data_prep.hashing import short_hash
 from data_prep.overlap import Overlap, whole_groups
@@ -22,6 +22,8 @@ from repro.strategies.state import choose
 from repro.study import Study
 
 log = logging.getLogger(__name__)
+
+Drafter = Callable[[Sequence[Example]], list[NotedOutput]]
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,14 @@ class Picker:
         self._picked: set[str] = set()  # the ids of all picks so far
 
     def batch(
-        self, state: LabelingState, study: Study, n: int, holdout: int, *, drafts: bool, or_fewer: bool
+        self,
+        state: LabelingState,
+        study: Study,
+        n: int,
+        holdout: int,
+        drafter: Drafter | None,
+        *,
+        or_fewer: bool,
     ) -> list[BatchRow]:
         """The held-out rows, and then the n picks of the study's one strategy."""
         fewest = 0 if or_fewer else n
@@ -67,7 +76,7 @@ class Picker:
         if not n:
             return batch
         picks, scores = self._pick(pool, state, study, n)
-        rows = zip(picks, scores, self._model.outputs(picks) if drafts else [()] * n, strict=True)
+        rows = zip(picks, scores, drafter(picks) if drafter else [()] * n, strict=True)
         return batch + [BatchRow.of(pick, score, study.strategies[0], *draft) for pick, score, draft in rows]
 
     def _draw_tests(self, state: LabelingState, unlabeled: Sequence[Example], count: int) -> list[Example]:

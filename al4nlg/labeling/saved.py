@@ -2,12 +2,15 @@
 
 import json
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
+from al4nlg.labeling.keys import text_key
 from al4nlg.labeling.model import SessionModel
+from data_prep.examples import Example
 from data_prep.tables.columns import TARGET_ROLES, Names
 from repro.errors import SettingsError
 from repro.models.learner import Learner
@@ -32,15 +35,16 @@ class Recipe(BaseModel):
     max_input_tokens: int
     max_new_tokens: int
     trained: dict[str, Any]  # for the record: the base model, the number of labels and the training settings
+    trained_on: list[str] = []  # the `text_key` of each row, which is then refused as a test row
 
 
-def recipe_of(model: SessionModel, names: Names, labels: int) -> Recipe:
+def recipe_of(model: SessionModel, names: Names, labeled: Sequence[Example], metric: str) -> Recipe:
     task, study, settings = model.task, model.study, model.codec.settings
-    base = {"model": last_name(study.model), "revision": model.checkpoint.revision, "labels": labels}
+    base = {"model": last_name(study.model), "revision": model.checkpoint.revision, "labels": len(labeled)}
     return Recipe(
         task=task.name,
         prompt=task.template,
-        metric=last_name(task.metric),
+        metric=last_name(metric),
         language=task.language,
         clean_up_spaces=settings.clean_up_spaces,
         table_version=task.table_version,
@@ -48,7 +52,31 @@ def recipe_of(model: SessionModel, names: Names, labels: int) -> Recipe:
         max_input_tokens=study.max_input_tokens,
         max_new_tokens=settings.max_new_tokens,
         trained=base | study.model_dump(include={"seed", *TRAINING_KEYS}),
+        trained_on=sorted(_trained_on(model) | set(map(text_key, labeled))),
     )
+
+
+def is_saved(model: SessionModel) -> bool:
+    """Whether the base model is one that `train` saved."""
+    return _recipe_of_base(model) is not None
+
+
+def refuse_trained_on(model: SessionModel, test: Sequence[Example]) -> None:
+    known = _trained_on(model)
+    if seen := [example for example in test if text_key(example) in known]:
+        raise SettingsError(
+            f"{model.study.model} was trained on {len(seen)} of the {len(test)} test rows, such as the id "
+            f"{seen[0].id!r}. Test it on other rows"
+        )
+
+
+def _trained_on(model: SessionModel) -> set[str]:
+    recipe = _recipe_of_base(model)
+    return set(recipe.trained_on if recipe else ())
+
+
+def _recipe_of_base(model: SessionModel) -> Recipe | None:
+    return read_recipe(Path(model.study.locate(model.study.model)))
 
 
 def check_model_folder(folder: Path) -> None:

@@ -2,18 +2,38 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from al4nlg.labeling.batch_files import check_sheet, write_batch
-from al4nlg.labeling.curve import Evaluation
-from al4nlg.labeling.evaluation import check_curve_folder, measure_curve, write_curve
-from al4nlg.labeling.files import Rows, check_writable
+from al4nlg.labeling.evaluation import Evaluator, KeptOutputs, default_metric
+from al4nlg.labeling.evaluation_folder import EvaluationFolder
+from al4nlg.labeling.files import Rows, check_writable, paths_in, texts_of
+from al4nlg.labeling.findings import Evaluation
 from al4nlg.labeling.ledger import Ledger
 from al4nlg.labeling.model import SessionModel
-from al4nlg.labeling.picking import BatchRow, Picker
+from al4nlg.labeling.picking import BatchRow, Drafter, Picker
 from al4nlg.labeling.prediction import Prediction
-from al4nlg.labeling.saved import RECIPE, check_model_folder, read_recipe, recipe_of, save_model
+from al4nlg.labeling.project import (
+    DEFAULT_MODEL,
+    arguments_of,
+    command_words,
+    is_project,
+    next_sheet,
+    recording,
+)
+from al4nlg.labeling.saved import (
+    RECIPE,
+    check_model_folder,
+    is_saved,
+    read_recipe,
+    recipe_of,
+    refuse_trained_on,
+    save_model,
+)
+from al4nlg.labeling.systems import GivenOutputs, Outputs
 from data_prep.errors import DataError
 from data_prep.examples import Example
 from data_prep.files import home_expanded
@@ -25,7 +45,7 @@ from repro.study import Study, make_study
 
 log = logging.getLogger(__name__)
 
-DEFAULT_MODEL = "google/flan-t5-small"
+Files = str | Path | Sequence[str | Path]
 
 
 class Session:
@@ -40,7 +60,7 @@ class Session:
         *,
         task: str | None = None,
         prompt: str | None = None,
-        model: str | Path = DEFAULT_MODEL,
+        model: str | Path | None = None,
         labeled: Rows = (),
         columns: Columns | None = None,
         metric: str | None = None,
@@ -52,17 +72,15 @@ class Session:
         progress: bool = True,
         **settings: Any,
     ) -> None:
-        self._settings = {**settings, "model": str(model)}
+        self._settings = {**settings, "model": str(model or DEFAULT_MODEL)}
         study = self._study_of("random", 1)
         if study.num_beams > 1:
             raise SettingsError("num_beams is for studies only: labeling decodes greedily")
         if max_new_tokens is not None:
             _check_count("max_new_tokens", max_new_tokens, 1)
-        if task == "formality":  # its own metric, G-Score, needs a classifier that only a study trains
-            metric = metric or "chrf"
         try:
             self.task = make_task(
-                task, prompt=prompt or None, metric=metric, max_new_tokens=max_new_tokens, language=language,
+                task, prompt=prompt or None, max_new_tokens=max_new_tokens, language=language,
                 clean_up_spaces=clean_up_spaces, table_version=table_version,
             )  # fmt: skip
         except DataError as error:
@@ -74,7 +92,25 @@ class Session:
             study, self.task, lambda: self.labeled, device, keep_limit=bool(max_new_tokens), progress=progress
         )
         self._picker, self._progress = Picker(self._model, self._ledger.overlap), progress
+        self._metric, self._device = metric, device
+        self._kept_outputs: KeptOutputs = {}
+        self.project: Path | None = None  # the folder, once the session has read or begun one
+        given = {
+            "task": task, "prompt": prompt, "columns": columns or {}, "model": model and str(model),
+            "metric": metric, "language": language, "max_new_tokens": max_new_tokens,
+            "clean_up_spaces": None if clean_up_spaces else False, "table_version": table_version, **settings,
+        }  # fmt: skip
+        self._given = {key: value for key, value in given.items() if value is not None}  # for the project
         self.label(labeled)
+
+    @classmethod
+    def open(cls, folder: str | Path, *, leave_out: Sequence[str | Path] = (), **changes: Any) -> "Session":
+        """The session of a project's folder, with its pool, settings and labels, apart from `leave_out`."""
+        arguments, labeled = arguments_of(home_expanded(folder), changes)
+        further, session = arguments.pop("labeled", ()), cls(**arguments)
+        session.label(labeled, leave_out=leave_out)
+        session.label(further, leave_out=leave_out)
+        return session
 
     @classmethod
     def load(cls, folder: str | Path, **changes: Any) -> "Session":
@@ -85,7 +121,7 @@ class Session:
             raise SettingsError(
                 f"{folder} {problem}. For a model that `train` did not save, pass --task or --prompt"
             )
-        saved = recipe.model_dump(exclude={"format", "trained"}) if recipe else {}
+        saved = recipe.model_dump(exclude={"format", "trained", "trained_on"}) if recipe else {}
         if saved.get("metric") == "g_score":  # earlier releases stored it for formality, and scored with chrF
             del saved["metric"]
         if {"task", "prompt"} & changes.keys():  # the saved columns belong to the saved prompt
@@ -120,26 +156,37 @@ class Session:
         *,
         holdout: int = 0,
         drafts: bool = False,
+        drafts_from: Outputs | None = None,
         output: str | Path | None = None,
         save_model: str | Path | None = None,
     ) -> list[BatchRow]:
         """Draw `holdout` test rows uniformly, and let the strategy pick n more rows, best first.
 
-        `output` is a sheet to write them to, or a .json file of tasks for Label Studio. With `save_model`,
-        the model is saved too, and fewer than n rows may be left: a last round's model is still wanted.
+        `output` is a sheet to write them to, a .json file of tasks for Label Studio, or a project's folder.
+        With `save_model`, the model is saved too, and fewer than n rows may be left: a last round's model is
+        still wanted.
         """
         _check_count("holdout", holdout, 0)
         _check_count("n", n, 0 if holdout or save_model else 1)
-        study, state = self._study_of(strategy, max(n, 1)), self._ledger.state
-        if self._ledger.pool.sheet is None:
-            raise SettingsError("this session has no pool to select from: pass one as its first argument")
+        study, ledger = self._study_of(strategy, max(n, 1)), self._ledger
+        drafter = self._drafter(drafts, drafts_from)
+        if ledger.pool.sheet is None:
+            raise SettingsError(
+                "there is no pool to select from: pass one first, or with --pool for a project"
+            )
         if save_model:
             self._check_save(save_model)
-        if output:
-            check_sheet(home_expanded(output), self._ledger)
-        batch = self._picker.batch(state, study, n, holdout, drafts=drafts, or_fewer=bool(save_model))
-        if output and batch:
-            write_batch(home_expanded(output), self._ledger, batch)
+        sheet = home_expanded(output) if output else None
+        if sheet:
+            sheet = next_sheet(sheet) if is_project(sheet) else sheet
+            check_sheet(sheet, ledger)
+        state = ledger.state_beside(sheet) if sheet else ledger.state
+        is_ours = sheet and (self.project or sheet.parent).resolve() == sheet.parent.resolve()
+        with recording(sheet, ledger, self._given) if sheet and is_ours else nullcontext():
+            batch = self._picker.batch(state, study, n, holdout, drafter, or_fewer=bool(save_model))
+            if sheet and batch:
+                write_batch(sheet, ledger, batch)
+                self.project = self.project or sheet.parent
         for row in batch:
             self._ledger.offer(row.id, row.selected_by, row.draft)
         if save_model:
@@ -153,33 +200,56 @@ class Session:
         Files of a folder that are in `leave_out` are not read.
         """
         self._ledger.add(labels, [home_expanded(path) for path in leave_out])
+        self.project = self.project or next(filter(is_project, self._ledger.label_paths), None)
 
     def write_labels(self, path: str | Path) -> None:
         """Write all labels and marks to a .jsonl file, which a later session takes as `labeled`."""
         self._ledger.write(home_expanded(path))
 
     def evaluate(
-        self, test: Rows | None = None, *, out: str | Path | None = None, points: int = 4
+        self,
+        test: Rows | None = None,
+        *,
+        out: str | Path | None = None,
+        points: int = 4,
+        metric: str | Sequence[str] = (),
+        outputs: Files | Mapping[str, Outputs] = (),
     ) -> Evaluation:
         """Score the untouched model, and then models trained on 1/8, 1/4, 1/2 and all of the labels.
 
-        The test rows are those of `test`, or else the held-out ones. `out` gets curve.csv and curve.png.
+        The test rows are those of `test`, or else the held-out ones. `out` gets the curve, the outputs and a
+        page. `outputs` are those of other systems: tables or saved models, alone or in a dict by their names.
         """
         _check_count("points", points, 2)
+        if not isinstance(outputs, Mapping):
+            outputs = {
+                str(path): path for path in ([outputs] if isinstance(outputs, str | Path) else outputs)
+            }
         labeled, rows = self._ledger.split(test)
-        _check_labels(labeled, "evaluate")
-        if out:
-            check_curve_folder(home_expanded(out), self._ledger.files)
-        evaluation = measure_curve(self._model, labeled, rows, points)
-        if out:
-            write_curve(home_expanded(out), evaluation)
+        if not (outputs or is_saved(self._model)):
+            _check_labels(labeled, "evaluate")
+        refuse_trained_on(self._model, rows)
+        files = [path for given in outputs.values() for path in paths_in(given) or ()]
+        folder = EvaluationFolder(home_expanded(out), [*self._ledger.files, *files]) if out else None
+        metrics = [metric] if isinstance(metric, str) else metric
+        evaluator = Evaluator(self._model, rows, metrics or [self._metric_for(rows)])
+        for name, given in outputs.items():
+            evaluator.compare_with(name, self._outputs_of(name, given, rows))
+        kept = self._kept_outputs | (folder.kept_outputs if folder else {})
+        self._kept_outputs = evaluator.measure(labeled, points, kept)
+        if folder:
+            folder.keep(self._kept_outputs)
+        where = command_words(self.project, self._given) if self.project else "..."
+        evaluation = evaluator.evaluation(where, len(self.unlabeled) if self._ledger.pool.sheet else None)
+        if folder:
+            folder.write(evaluation)
         return evaluation
 
     def predict(self, rows: Rows) -> list[str]:
         """The output for each row, from the model that is fine-tuned on all labels so far."""
         return self._prediction().texts(rows)
 
-    def predict_file(self, file: str | Path | Sequence[str | Path], output: str | Path) -> int:
+    def predict_file(self, file: Files, output: str | Path) -> int:
         """Write the file's rows with the columns `output` and `output_note`, and return their number."""
         files = [home_expanded(path) for path in ([file] if isinstance(file, str | Path) else file)]
         check_writable(home_expanded(output), [*files, *self._ledger.files])
@@ -190,11 +260,26 @@ class Session:
         self._check_save(folder)
         self._model.audit("The labeled rows", self.labeled)
         self._model.train(self.labeled)
-        save_model(
-            self._model.fitted(),
-            recipe_of(self._model, self._ledger.names, len(self.labeled)),
-            home_expanded(folder),
-        )
+        learner, metric = self._model.fitted(), self._metric_for(self.labeled)
+        recipe = recipe_of(self._model, self._ledger.names, self.labeled, metric)
+        save_model(learner, recipe, home_expanded(folder))
+
+    def _metric_for(self, labeled: Sequence[Example]) -> str:
+        return self._metric or default_metric(self.task, labeled)
+
+    def _drafter(self, drafts: bool, given: Outputs | None) -> Drafter | None:
+        if given is None:
+            return self._model.outputs if drafts else None
+        if drafts:
+            raise SettingsError("a row gets one draft: choose between --drafts and --drafts-from")
+        return GivenOutputs(given, "the drafts", self.task, self._ledger.names).drafts
+
+    def _outputs_of(self, name: str, given: Outputs, test: Sequence[Example]) -> list[str]:
+        if not (isinstance(given, str | PathLike) and home_expanded(given).is_dir()):
+            return GivenOutputs(given, name, self.task, self._ledger.names).of_all(test)
+        saved = Session.load(Path(given), device=self._device, progress=self._progress)
+        refuse_trained_on(saved._model, test)
+        return saved.predict([texts_of(example, self.task) for example in test])
 
     def _check_save(self, folder: str | Path) -> None:
         """Refuse before any time is spent on the model."""
@@ -228,7 +313,7 @@ def select(
     *,
     n: int,
     strategy: StrategyEntry = "random",
-    labeled: Sequence[str | Path] | str | Path = (),
+    labeled: Files = (),
     holdout: int = 0,
     drafts: bool = False,
     output: str | Path | None = None,

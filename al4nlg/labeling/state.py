@@ -48,9 +48,15 @@ class LabelingState:
     unlabeled: list[Example]  # in the pool's order, each input once
     summary: str
 
+    def without(self, keys: Container[str]) -> "LabelingState":
+        """The rows with these keys are not offered."""
+        return replace(self, unlabeled=[row for row in self.unlabeled if text_key(row) not in keys])
 
-def state_of(pool: Pool, annotations: Iterable[Annotation], overlap: Overlap) -> LabelingState:
-    """A row that overlaps a held-out one is neither trained on nor offered."""
+
+def state_of(
+    pool: Pool, annotations: Iterable[Annotation], sheets: Iterable[Sequence[Annotation]], overlap: Overlap
+) -> LabelingState:
+    """A row that overlaps a held-out one is neither trained on nor offered. Nor is one that somebody has."""
     settled = settle(annotations, pool.by_id)
     tests = [row for row in settled if row.is_held_out]
     labeled = [row for row in settled if not (row.is_held_out or row.unusable)]
@@ -63,7 +69,9 @@ def state_of(pool: Pool, annotations: Iterable[Annotation], overlap: Overlap) ->
     # All are compared at once, because a few labeled rows do not show what is a template.
     clear = set(overlap.apart([*versions_of(labeled), *left.values()], versions_of(tests)))
     training = _among(clear, labeled, tests)
-    unlabeled = [example for example in left.values() if example in clear]
+    free = [example for example in left.values() if example in clear]
+    handed_out = {copy.content for key in _untouched(sheets, settled) for copy in pool.with_key(key)}
+    unlabeled = [example for example in free if example.content not in handed_out]
 
     waiting = sum(not row.example.references for row in tests)
     counts = {
@@ -71,12 +79,20 @@ def state_of(pool: Pool, annotations: Iterable[Annotation], overlap: Overlap) ->
         "held out" + f" ({waiting} of them with no label yet)" * bool(waiting): len(tests),
         "unusable": sum(row.unusable for row in settled),
         "labeled but overlapping a test row": len(labeled) - len(training),
-        "unlabeled but overlapping a test row": len(left) - len(unlabeled),
+        "unlabeled but overlapping a test row": len(left) - len(free),
+        "waiting in untouched sheets": len(free) - len(unlabeled),
         "unlabeled": len(unlabeled),
     }
     summary = "Rows: " + (", ".join(f"{n:,} {kind}" for kind, n in counts.items() if n) or "none") + "."
     examples, held_out = [row.example for row in training], [row.example for row in tests]
     return LabelingState(settled, training, examples, held_out, unlabeled, summary)
+
+
+def _untouched(sheets: Iterable[Sequence[Annotation]], settled: Sequence[SettledRow]) -> set[str]:
+    """The keys of our sheets with no answer yet, which may also come back in an export or a renamed copy."""
+    answered = {key for row in settled if row.unusable or row.example.references for key in row.keys}
+    offered = ({row.original_key for row in sheet if row.is_ours} for sheet in sheets)
+    return {key for keys in offered if keys.isdisjoint(answered) for key in keys}
 
 
 def apart(rows: Sequence[SettledRow], tests: Sequence[SettledRow], overlap: Overlap) -> list[SettledRow]:

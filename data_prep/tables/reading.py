@@ -46,10 +46,15 @@ def stream_table(source: Source, names: Sequence[str], rows_per_piece: int) -> I
     """
     first_pass = _stream(source, names)
     deque(first_pass.rows, maxlen=0)
-    without_rows, rows = first_pass.table(), _stream(source, names).rows
+    without_rows, rows = first_pass.table(), rows_of(source, names)
     yield replace(without_rows, rows=list(islice(rows, rows_per_piece)))
     while piece := list(islice(rows, rows_per_piece)):
         yield replace(without_rows, rows=piece)
+
+
+def rows_of(source: Source, names: Sequence[str]) -> Iterator[Row]:
+    """For a reader that needs no header, and may stop early."""
+    return _stream(source, names).rows
 
 
 def _stream(source: Source, names: Sequence[str]) -> RowStream:

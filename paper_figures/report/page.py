@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass, field
 
 import pandas as pd
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from paper_figures.claims import judge_claims
 from paper_figures.claims.beating_random import PAPER_FOUR
@@ -50,7 +50,7 @@ def report(results: Results, contents: Contents) -> bytes:
     replication = _is_replication(results)
     claims = [(number, *judged) for number, judged in enumerate(judge_claims(results), 1)]
     page = (
-        _templates()
+        templates()
         .get_template("page.html")
         .render(
             results=results,
@@ -80,19 +80,20 @@ def samples_page(results: Results) -> bytes | None:
     if not (samples := read_samples(Layout(results.out))):
         return None
     datasets = {dataset.name: dataset for dataset in results.datasets}
-    template = _templates().get_template("samples.html")
+    template = templates().get_template("samples.html")
     return template.render(results=results, datasets=datasets, samples=samples).encode()
 
 
-def _templates() -> Environment:
-    templates = Environment(
-        loader=PackageLoader(__package__, "."),
+def templates(package: str = __package__) -> Environment:
+    """Another package's pages can include our style sheet."""
+    environment = Environment(
+        loader=ChoiceLoader([PackageLoader(package, "."), PackageLoader(__package__, ".")]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters.update(
+    environment.filters.update(
         base64=lambda content: base64.b64encode(content).decode(),
         signed=lambda value: "" if math.isnan(value) else f"{value + 0.0:+,.3f}".replace("-", "−"),
         p_value=lambda p: "" if math.isnan(p) else "< 0.001" if p < 0.001 else f"{p:.3f}",
@@ -100,7 +101,7 @@ def _templates() -> Environment:
         show=show,
         whole=lambda value: "" if pd.isna(value) else f"{value:,}",
     )
-    return templates
+    return environment
 
 
 def _left_out(results: Results, contents: Contents) -> dict[str, str]:

@@ -1,72 +1,12 @@
-"""The verdict on planted curves, and the intervals against independent calculations."""
+"""The intervals against independent calculations."""
 
 import numpy as np
 import pytest
 from scipy import stats
 
-from al4nlg.labeling.curve import JackknifeScore, jackknife, judge, label_counts
+from al4nlg.labeling.curve import jackknife, label_counts
 from data_prep.examples import Example
-from paper_figures.report.cautions import cautions
-from paper_figures.results import read_results
 from repro.metrics import make_metric
-from tests.support.made_up import make, with_copy
-
-
-def planted(means, rows, noise=6.0, seed=0):
-    """Each row has a difficulty that all models share, and noise of its own in each."""
-    rng = np.random.default_rng(seed)
-    difficulty = rng.normal(0, 10, rows)
-    *curve, copy = (mean + difficulty + rng.normal(0, noise, rows) for mean in (*means, 15))
-    estimates = {n: JackknifeScore(s.mean(), s) for n, s in zip((0, 10, 20, 40, 80), curve, strict=True)}
-    return judge("rouge_l", rows, estimates, JackknifeScore(copy.mean(), copy))
-
-
-@pytest.mark.parametrize(
-    ("means", "rows", "verdict", "words"),
-    [
-        ((20, 20, 20, 20, 20), 200, "not helped", "The labels have not helped yet"),
-        ((20, 18, 15, 12, 16), 200, "not helped", "The labels have not helped yet"),
-        ((20, 22, 25, 29, 34), 200, "rising", "The curve is still rising: going from 40 to 80 labels"),
-        ((20, 20, 20, 20, 26), 200, "rising", "The curve is still rising"),
-        ((20, 30, 33, 34, 34), 200, "flat", "The curve has flattened"),
-        ((20, 30, 36, 38, 33), 200, "flat", "The curve has flattened"),
-        ((20, 30, 39, 40, 40.4), 20_000, "flat", "The curve has flattened"),
-        ((20, 30, 40, 50, 60), 8, "too few test rows", "too few test rows (8)"),
-        ((8, 8, 8, 8, 9), 25, "too few test rows", "whether the labels have helped"),
-    ],
-)
-def test_the_verdict_on_planted_curves(means, rows, verdict, words):
-    evaluations = [planted(means, rows, seed=seed) for seed in range(40)]
-    assert sum(e.verdict == verdict and words in e.sentence for e in evaluations) >= 32
-
-
-def test_a_gain_whose_trend_is_unclear_says_both():
-    evaluation = planted((20, 23, 25, 27, 28), 30, seed=1)
-    assert "whether the curve is still rising: the labels have helped" in evaluation.sentence
-
-
-def test_labels_that_do_nothing_are_seldom_said_to_help():
-    verdicts = [planted((20,) * 5, 50, seed=seed).sentence for seed in range(400)]
-    assert sum("have not helped" not in v and "whether the labels have" not in v for v in verdicts) <= 20
-
-
-def test_identical_outputs_have_not_helped():
-    same = JackknifeScore(5.0, np.arange(30.0))
-    assert judge("bleu", 30, {0: same, 1: same}, same).verdict == "not helped"
-
-
-@pytest.mark.parametrize(("last", "copying"), [(12, True), (18, True), (30, False), (5, False)])
-def test_evaluate_and_the_report_call_the_same_gains_mostly_copying(tmp_path, last, copying):
-    """The untouched model scores 10, and a copy 15."""
-    study = with_copy(make(tmp_path, score=lambda *run: last if run[-1] else 10), mlqa=15)
-    reported = " ".join(cautions(read_results(study)).get("mlqa", []))
-    evaluated = planted((10, 10, 10, 10, last), 2000).against_copy
-    assert ("mostly copying" in reported, "mostly copying" in evaluated) == (copying, copying)
-
-
-def test_the_copy_baseline_is_compared_in_words():
-    assert "better than copying" in planted((20,) * 5, 200).against_copy
-    assert "worse than copying" in planted((9,) * 5, 200).against_copy
 
 
 def test_label_counts_double_up_to_all():

@@ -107,13 +107,13 @@ def test_other_labels_for_the_same_rows_and_a_pools_own_drafts_are_fine(accepted
     own = [{"input": text, "target": "independent"} for text in cells(accepted, "input")]
     assert session(labeled=accepted).evaluate(own).test_rows == 3
     pool = [{"input": text, "draft": "theirs"} for text in TEXTS]
-    session(pool).select(3, output="2.csv")
-    assert session(pool).evaluate(fill(Path("2.csv"), ["theirs"] * 3)).test_rows == 3
+    session(pool).select(3, output="theirs/1.csv")
+    assert session(pool).evaluate(fill(Path("theirs/1.csv"), ["theirs"] * 3)).test_rows == 3
 
 
 def test_a_row_whose_draft_nobody_used_may_be_held_out_later():
     labeling = session()
     labeling.select(5, drafts=True, output="labels/1.csv")
-    labeling.label("labels")
+    labeling.label(fill(Path("labels/1.csv"), ["typed"]))
     labeling.label({row.id: "typed" for row in labeling.select(0, holdout=3)})
     assert labeling.evaluate().test_rows == 3

@@ -11,6 +11,7 @@ from tests.support.table_files import fill, load
 from tests.support.workbench import ROOT, al4nlg
 
 RELEASED = ROOT / "tests/fixtures/released_labels"
+UNTOUCHED = Path("labels/4.xlsx")
 EXPECTED = json.loads((RELEASED / "expected.json").read_bytes())
 
 
@@ -29,8 +30,15 @@ def contents(labeling):
     return {"summary": labeling.summary, **rows}
 
 
+def test_the_rows_of_the_untouched_sheet_wait_for_their_labels():
+    found, expected = contents(session()), EXPECTED["with the pool"]
+    assert (found["labeled"], found["held_out"]) == (expected["labeled"], expected["held_out"])
+    assert len(expected["unlabeled"]) - len(found["unlabeled"]) == len(load(UNTOUCHED)[1:]) > 0
+
+
 @pytest.mark.parametrize("labeled", ["labels", "written.jsonl", ["labels", "written.jsonl"]])
 def test_the_same_rows_are_labeled_held_out_and_left(labeled):
+    UNTOUCHED.unlink()
     assert contents(session(labeled=labeled)) == EXPECTED["with the pool"]
 
 
@@ -39,6 +47,7 @@ def test_the_sheets_are_read_without_their_pool():
 
 
 def test_the_next_batch_is_the_same_and_its_sheet_joins_the_older_ones():
+    UNTOUCHED.unlink()
     batch = session().select(3, holdout=2, output="labels/5.csv")
     assert [row.id for row in batch] == EXPECTED["next batch"]
     fill(Path("labels/5.csv"), "abcde")

@@ -213,7 +213,7 @@ def test_evaluate_trains_on_growing_parts_and_writes_the_curve(parrot):
     output = succeeds(
         "evaluate", "--labeled", answer("1.csv"), *SUMMARY, "--metric", "mine.py:size", "--out", "e"
     )
-    assert output.splitlines()[-1].startswith("The labels have not helped yet")
+    assert output.splitlines()[-3].endswith("it mostly returns its input unchanged.")
     assert "better than copying" in output
     curve = read_csv(Path("e/curve.csv"))
     assert list(curve[0]) == ["labeled", "score", "low", "high", "copy", "metric"]

@@ -145,7 +145,7 @@ def test_a_typed_label_is_one_text_even_if_it_looks_like_a_list(tmp_path, suffix
 def test_the_work_on_labeled_copies_of_one_text_is_linear(tmp_path, ids, deleted):
     def calls(size):
         pool = [{"id": ids.format(n), "input": A} for n in range(size)]
-        session(pool).select(1, output=(sheet := tmp_path / f"{size}.csv"))
+        session(pool).select(1, output=(sheet := tmp_path / f"{size}/1.csv"))
         header, row = load(without(sheet, *deleted))
         saved = [r["id"] if ids[0] == "t" else f"{int(r['id']):.6G}" for r in pool]
         save(sheet, [header, *([name, *row[1:-1], f"label {n}"] for n, name in enumerate(saved))])

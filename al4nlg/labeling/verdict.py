@@ -1,0 +1,122 @@
+"""What a learning curve says about the labels so far, and the step that follows from it."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from al4nlg.labeling.curve import JackknifeScore
+from paper_figures.names import counted, metric_title
+
+Verdict = Literal[
+    "no labels", "too few test rows", "copying", "falling", "wrong metric", "not helped", "rising", "flat"
+]
+
+BATCH, TEST_ROWS = 20, 50  # the sizes that we suggest
+FEWEST_TEST_ROWS = 20
+USEFUL_GAIN = 0.2  # as a share of the better baseline's score. A gain this large must be ruled out.
+STILL_RISING = 0.05  # the last doubling of the labels must bring this share of the whole gain,
+FLATTENED = 0.25  # or be shown to change the score by less than this share
+
+
+@dataclass(frozen=True)
+class Evidence:
+    metric: str
+    test_rows: int
+    curve: dict[int, JackknifeScore]  # by the number of labels, from 0
+    copy: JackknifeScore
+    copied: float = 0.0  # the share of needless copies among the last model's outputs
+    sari_is_missing: bool = False  # the labels are edits, and SARI is not among the metrics
+
+
+class Step(NamedTuple):
+    advice: str
+    command: str
+    n: int = 0  # the arguments of `Session.select`
+    holdout: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.advice}:\n  {self.command}"
+
+
+def verdict_on(evidence: Evidence) -> tuple[Verdict, str]:
+    """With a sentence that gives its reason."""
+    curve, most = evidence.curve, max(evidence.curve)
+    if not most:
+        return "no labels", "There are no labels to train on, so this is the model as it is."
+    if evidence.test_rows < FEWEST_TEST_ROWS:
+        return _too_few(evidence, "whether the labels have helped")
+    if evidence.copied > 0.5:
+        return "copying", "The model has not learned the task yet: it mostly returns its input unchanged."
+    peak = max(curve.keys() - {most}, key=lambda labels: curve[labels].value)
+    if (curve[most] - curve[peak]).interval[1] < 0:
+        doubt = "Check whether some labels are wrong, or differ in style from the others."
+        return "falling", f"The score has fallen: {_change(curve, peak)}. {doubt}"
+    return _without_help(evidence) or _trend(evidence, peak)
+
+
+def next_step(verdict: Verdict, evidence: Evidence, where: str, left: int | None) -> Step | None:
+    """`where` names the project in a command. `left` counts the rows that the pool can offer, if known."""
+    labeled, test_rows = max(evidence.curve), evidence.test_rows
+    if verdict == "no labels":
+        return None
+    if verdict == "wrong metric":
+        advice = f"Next, score the same {test_rows} outputs by their edits, which takes no training"
+        return Step(advice, f"al4nlg evaluate {where} --metric sari")
+    if verdict == "flat" or left == 0:
+        opening = "Next," if verdict == "flat" else "The pool has no row left to label. Extend it, or"
+        return Step(f"{opening} save the model of these {counted(labeled, 'label')}", f"al4nlg train {where}")
+
+    def rows(wanted: int) -> int:
+        return min(max(wanted, BATCH), left or max(wanted, BATCH))
+
+    # More labels also make their gain easier to see, so the smaller of the two sets grows.
+    if test_rows < FEWEST_TEST_ROWS or (verdict == "too few test rows" and test_rows < labeled):
+        holdout = rows(max(test_rows, TEST_ROWS - test_rows))
+        command = f"al4nlg select {where} --n 0 --holdout {holdout}"
+        return Step(f"Next, label {counted(holdout, 'more test row')}", command, holdout=holdout)
+    n = rows(labeled)
+    command = f"al4nlg select {where} --n {n}" + " --drafts" * (verdict == "rising")
+    return Step(f"Next, label {counted(n, 'more row')}", command, n)
+
+
+def _without_help(evidence: Evidence) -> tuple[Verdict, str] | None:
+    """The labels have helped only if the model beats both the untouched one and a copy of the input."""
+    curve, copy, most = evidence.curve, evidence.copy, max(evidence.curve)
+    unbeaten = [score for score in (curve[0], copy) if (curve[most] - score).interval[0] <= 0]
+    if not unbeaten:
+        return None
+    baseline = max(unbeaten, key=lambda score: score.value)
+    gain = curve[most] - baseline
+    against = "the untouched one" if baseline is curve[0] else "a copy of the input"
+    found = f"the model of {counted(most, 'label')} differs from {against} by {gain}"
+    if baseline is not curve[0] and evidence.sari_is_missing:
+        title = metric_title(evidence.metric)
+        return (
+            "wrong metric",
+            f"{title} may not see what the labels have taught, since they are edits: {found}.",
+        )
+    if gain.interval[1] > USEFUL_GAIN * abs(baseline.value):
+        return _too_few(evidence, f"whether the labels have helped: {found}")
+    return "not helped", f"The labels have not helped yet, or only a little: {found}."
+
+
+def _trend(evidence: Evidence, peak: int) -> tuple[Verdict, str]:
+    curve = evidence.curve
+    *_, fewer, most = curve
+    gain = curve[most] - max(curve[0], evidence.copy, key=lambda score: score.value)
+    recent, lately = curve[most] - curve[fewer], _change(curve, fewer)
+    if recent.interval[0] > 0 and recent.value >= STILL_RISING * gain.value:
+        return "rising", f"The curve is still rising: {lately}. More labels should help."
+    if max(recent.interval[1], (curve[peak] - curve[most]).interval[1]) < FLATTENED * gain.value:
+        return "flat", f"The curve has flattened: {lately}. More labels are unlikely to help much."
+    return _too_few(
+        evidence, f"whether the curve is still rising: the labels have helped ({gain}), but {lately}"
+    )
+
+
+def _change(curve: dict[int, JackknifeScore], start: int) -> str:
+    most = max(curve)
+    return f"going from {start} to {most} labels changed the score by {curve[most] - curve[start]}"
+
+
+def _too_few(evidence: Evidence, question: str) -> tuple[Verdict, str]:
+    return "too few test rows", f"There are too few test rows ({evidence.test_rows}) to tell {question}."
