@@ -1,6 +1,7 @@
 """The examples of docs/labeling.md run as written, with a tiny model in place of the real one."""
 
 import json
+import re
 import shlex
 from pathlib import Path
 
@@ -35,13 +36,14 @@ def test_from_a_spreadsheet_to_predictions(tmp_path, wordy_t5, monkeypatch, caps
             exec(text.replace('labeled="labels"', tiny), {"input": lambda _: "the dog runs"})
         for command in text.replace("\\\n", "").splitlines() if language == "sh" else []:
             _, *arguments = shlex.split(command)
-            tiny = ["--model", wordy_t5, "--max-new-tokens", 2, "--epochs", 1] * (arguments[0] != "predict")
+            tiny = ["--model", wordy_t5, "--max-new-tokens", 2, "--epochs", 1] * ("--task" in arguments)
             result = al4nlg(*arguments, *tiny)
             assert result.exit_code == 0, result.output
             if arguments[0] == "select":
-                annotate(Path(arguments[-1]))
+                annotate(Path(re.search(r"rows to (\S+\w)", result.output)[1]))
 
-    assert [row["labeled"] for row in read_csv(Path("evaluation/curve.csv"))] == ["0", "8", "15", "30", "60"]
+    curve = read_csv(Path("labels/evaluation/curve.csv"))
+    assert [row["labeled"] for row in curve] == ["0", "8", "15", "30", "60"]
     assert load(Path("summaries.xlsx"))[0] == ["Abstract", "output", "output_note"]
     assert json.loads(Path("better-summarizer/al4nlg.json").read_bytes())["trained"]["labels"] == 65
     assert "rouge_l on 50 test rows" in capsys.readouterr().out
