@@ -14,9 +14,10 @@ from al4nlg.labeling.folders import PAGE
 from al4nlg.labeling.keys import UNUSABLE
 from al4nlg.labeling.project import DEFAULT_MODEL, is_project, next_sheet
 from al4nlg.labeling.saved import RECIPE
-from al4nlg.labeling.session import Session
+from al4nlg.labeling.session import POINTS, Session
 from al4nlg.labeling.verdict import BATCH, TEST_ROWS
 from data_prep.tasks import TASKS
+from paper_figures.names import counted
 from repro.metrics import METRICS
 from repro.models.learner import EngineSettings, Training
 from repro.strategies import BUILT_IN, ORACLE
@@ -140,6 +141,7 @@ def select(
     project = next(iter(folders), None) or _project_among([output.parent] if output else [], given)
     if not (output := output or (project and next_sheet(project))):
         raise click.UsageError("Name the first sheet, as in --output labels/1.xlsx.")
+    output = next_sheet(output) if is_project(output) else output
     session = _session(project, pool, [output, *filter(None, [drafts_from])], given)
     batch = session.select(
         n, strategy, holdout=holdout, drafts=drafts, drafts_from=drafts_from, output=output,
@@ -149,7 +151,7 @@ def select(
         click.echo("There is no row to label, so no sheet was written.")
         return
     held_out = f", {holdout} of them held out for testing" * bool(holdout)
-    click.echo(f"Wrote {len(batch)} rows to {output}{held_out}.")
+    click.echo(f"Wrote {counted(len(batch), 'row')} to {output}{held_out}.")
     home = session.project or output.parent
     where = shlex.quote(str(home))
     if output.suffix.lower() == LABEL_STUDIO:
@@ -160,9 +162,12 @@ def select(
     else:
         back = f" Then move it into the folder `{where}`." * (home.resolve() != output.parent.resolve())
         click.echo(f"Type each label, or the word `{UNUSABLE}`, into `target`, and save the sheet.{back}")
-    if session.held_out:
+    if session.held_out and home.resolve() != Path.cwd().resolve():  # which seldom holds only sheets
         click.echo(f"After that, `al4nlg evaluate {where}` says what to do next.")
-    elif not session.labeled and (spare := min(len(session.unlabeled) - n, TEST_ROWS)) > 0:
+    elif (
+        not (session.labeled or session.held_out)
+        and (spare := min(len(session.unlabeled) - n, TEST_ROWS)) > 0
+    ):
         again = f"al4nlg select {where} --n 0" if project else "this again with"
         click.echo(f"To measure the model later, run {again} --holdout {spare}, which adds test rows.")
 
@@ -183,7 +188,7 @@ def select(
     help="Also score a table's column `output`, or a saved model. Repeat it for more.",
 )  # fmt: skip
 @click.option(
-    "--points", type=click.IntRange(min=2), default=4, show_default=True, help="How many models to train."
+    "--points", type=click.IntRange(min=2), default=POINTS, show_default=True, help="Models to train."
 )
 @pool
 @task_options

@@ -7,11 +7,11 @@ from dataclasses import replace
 
 from al4nlg.labeling.curve import JackknifeScore, jackknife, label_counts
 from al4nlg.labeling.edits import are_mostly_edits, is_needless_copy
-from al4nlg.labeling.findings import NEAREST, Evaluation, ScoredOutput
+from al4nlg.labeling.findings import Evaluation, ScoredOutput
 from al4nlg.labeling.model import SessionModel
 from al4nlg.labeling.picking import shuffled
 from al4nlg.labeling.systems import nearest_labels
-from al4nlg.labeling.verdict import Evidence, next_step
+from al4nlg.labeling.verdict import NEAREST, Evidence, next_step
 from data_prep.examples import Example
 from data_prep.overlap import Overlap
 from data_prep.tasks import Task
@@ -69,14 +69,14 @@ class Evaluator:
             self._systems = {NEAREST: nearest_labels(labeled, self._test), **self._systems}
         return made
 
-    def evaluation(self, where: str, left: int | None) -> Evaluation:
+    def evaluation(self, left: int | None, *, is_held_out: bool) -> Evaluation:
         """The first metric decides the next step. The arguments are those of `next_step`."""
         evidence = [*map(self._evidence, self._metrics)]
         first, *others = (
             Evaluation.of(each, {k: self._score(each.metric, texts) for k, texts in self._systems.items()})
             for each in evidence
         )
-        step = next_step(first.verdict, evidence[0], where, left)
+        step = next_step(first.verdict, evidence[0], left, is_held_out=is_held_out)
         return replace(first, step=step, outputs=self._worst_first(first.metric), others=others)
 
     @property
@@ -109,6 +109,7 @@ class Evaluator:
             self._score(metric, self._inputs),
             copied=sum(needing_change) / max(len(needing_change), 1),
             sari_is_missing="sari" not in self._metrics and _are_edits(self._model.task, self._test),
+            nearest=self._score(metric, self._systems[NEAREST]) if NEAREST in self._systems else None,
         )
 
     def _worst_first(self, metric: str) -> list[ScoredOutput]:

@@ -9,7 +9,6 @@ from al4nlg.labeling.verdict import Evidence, Step, Verdict, verdict_on
 from paper_figures.names import metric_title
 from repro.copying import TrainingGain
 
-COPY, NEAREST = "copying the input", "the label of the nearest example"
 _NEVER_NEGATIVE = ("bleu", "rouge_l", "chrf", "sari")
 
 
@@ -63,7 +62,7 @@ class Evaluation:
         name, curve = evidence.metric, evidence.curve
         stages = (curve[0], last := curve[max(curve)], evidence.copy)
         gain = TrainingGain.of([stage.value for stage in stages], [stage.parts for stage in stages])
-        rivals = [(COPY, evidence.copy), *systems.items()]
+        rivals = [("copying the input", evidence.copy), *systems.items()]
         return cls(
             *(name, evidence.test_rows, [point(*item) for item in curve.items()]),
             [Comparison(title, point(0, score), last - score) for title, score in rivals],

@@ -1,16 +1,17 @@
 """A folder of labels: each file in it is read, is known to hold no labels, or is refused."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 from al4nlg.labeling.keys import KEY, text_keys_in
 from data_prep.errors import DataError
+from data_prep.tables.cells import as_text
 from data_prep.tables.locations import tables_in
-from data_prep.tables.reading import rows_of
-from data_prep.tables.table import HEADER_WITHIN_ROWS
+from data_prep.tables.reading import stream_rows
+from data_prep.tables.table import HEADER_WITHIN_ROWS, SCORE, RowStream, name_key
 from data_prep.tables.text_files import INPUT_SUFFIXES, format_of, reference_files
 
 FORMATS = (".csv", ".tsv", ".xlsx", ".jsonl", ".ndjson", ".json", ".parquet")
@@ -51,20 +52,26 @@ def sheets_in(folder: Path, others: Sequence[Path]) -> list[Path]:
     return sheets
 
 
-def rows_in_sheets(folder: Path, others: Collection[Path]) -> dict[Path, set[str]]:
-    """The `text_key` of each row in our sheets there, apart from `others`. The folder may hold anything."""
+def rows_in_sheets(places: Iterable[Path], others: Collection[Path]) -> dict[Path, set[str]]:
+    """The rows of our sheets among these files and folders, which may hold anything, apart from `others`."""
     skipped, found = {path.resolve() for path in others}, {}
-    for path in sorted(folder.glob("*")):
-        if (
-            format_of(path) in FORMATS
-            and path.resolve() not in skipped
-            and not _NO_LABELS.fullmatch(path.name)
-        ):
+    for path in (file for place in places for file in (sorted(place.glob("*")) or [place])):
+        is_table = format_of(path) in FORMATS and not _NO_LABELS.fullmatch(path.name)
+        if is_table and path.resolve() not in skipped:
             with suppress(DataError):  # then it is no sheet
-                rows = rows_of(path, [KEY])
-                if keys := text_keys_in(islice(rows, HEADER_WITHIN_ROWS)):
-                    found[path] = keys | text_keys_in(rows)
-    return found
+                found[path] = _rows_named_in(stream_rows(path, [KEY, SCORE, "id"]))
+    return {path: rows for path, rows in found.items() if rows}
+
+
+def _rows_named_in(table: RowStream) -> set[str]:
+    """Their `text_key`, or their id in a sheet from before there were keys. Other files are not read on."""
+    first = [*islice(table.rows, HEADER_WITHIN_ROWS)]
+    if text_keys_in(first):
+        return text_keys_in(chain(first, table.rows))
+    titles = [*map(name_key, table.header)]
+    if SCORE in titles and "id" in titles:
+        return {as_text(row.cells.get(titles.index("id"))) for row in chain(first, table.rows)}
+    return set()
 
 
 def _may_hold_labels(folder: Path, skipped: Collection[Path]) -> Iterator[Path]:

@@ -83,9 +83,15 @@ class Ledger:
             self._state = state_of(self.pool, chain(*self._said.values()), sheets, self.overlap)
         return self._state
 
-    def state_beside(self, sheet: Path) -> LabelingState:
-        """The rows of our other sheets in its folder are not offered, even if nobody passed those."""
-        unread = rows_in_sheets(sheet.parent, [sheet, *self.files])
+    @property
+    def is_in_files(self) -> bool:
+        """Whether a command could be given the same pool and labels."""
+        is_typed = any(isinstance(source, tuple) and source[0] == "python" for source in self._said)
+        return not is_typed and bool(self.pool_paths or self.pool.sheet is None)
+
+    def state_beside(self, sheet: Path, places: Sequence[Path]) -> LabelingState:
+        """The rows of our other sheets in these places are not offered, even if nobody passed those."""
+        unread = rows_in_sheets(places, [sheet, *self.files])
         state = self.state.without(set().union(*unread.values())) if unread else self.state
         if count := len(self.state.unlabeled) - len(state.unlabeled):
             log.warning(
@@ -110,7 +116,8 @@ class Ledger:
         """A file that is passed again is read again. Labels from Python replace those that their row has."""
         if isinstance(labels, Mapping):
             labels = [{"id": identifier, "target": target} for identifier, target in labels.items()]
-        rows = _as_list(labels, self.task)
+        if not (rows := _as_list(labels, self.task)):
+            return
         if all(isinstance(row, str | PathLike) for row in rows):
             self._add_files([home_expanded(row) for row in rows], leave_out)
         else:
@@ -186,6 +193,8 @@ class Ledger:
         found = [file for folder in paths if folder.is_dir() for file in sheets_in(folder, others)]
         sheets = {path: self._sheet(path, str(path)) for path in (*named, *found)}
         self._refuse_unknown_targets(sheets.values())
+        for path in found:
+            sheets[path].require_target(f". If it holds no labels, move it out of {path.parent}")
         read = {
             path.resolve(): self.pool.read(s, may_be_untouched=path in found) for path, s in sheets.items()
         }

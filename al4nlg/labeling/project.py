@@ -4,11 +4,10 @@ import json
 import logging
 import os
 import re
-import shlex
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
@@ -34,10 +33,6 @@ PROJECT = "al4nlg.toml"
 DEFAULT_MODEL = "google/flan-t5-small"
 _COMMENT = "# The settings of this labeling project. Relative paths start from this folder."
 _OF_THE_FOLDER = {"format", "pool", "labeled", "sheet_suffix"}  # the other keys are a Session's arguments
-_OPTIONS = (  # that `select`, `evaluate` and `train` all have
-    "task", "prompt", "model", "epochs", "learning_rate", "batch_size", "seed", "max_input_tokens",
-    "max_new_tokens",
-)  # fmt: skip
 
 
 class Project(BaseModel):
@@ -82,31 +77,44 @@ def is_project(folder: Path) -> bool:
     return os.path.isfile(folder / PROJECT)  # noqa: PTH113 (a Path raises if the name is too long)
 
 
+def settings_of(folder: Path) -> dict[str, Any]:
+    """As a Session takes them."""
+    project = _read(folder)
+    settings = project.model_dump(exclude=_OF_THE_FOLDER, exclude_none=True)
+    if (model := folder / home_expanded(project.model)).is_dir():
+        settings["model"] = str(model)
+    return settings
+
+
+def files_of(folder: Path, key: str) -> list[Path]:
+    """The `pool`, or what is `labeled`, which includes the folder even if that is no project yet.
+
+    A file that was left behind when the folder was moved may have been put into it since.
+    """
+    files = (
+        [folder / home_expanded(name) for name in getattr(_read(folder), key)] if is_project(folder) else []
+    )
+    found = [folder / path.name if not path.exists() else path for path in files]
+    return [folder] * (key == "labeled") + found
+
+
 def arguments_of(folder: Path, changes: Mapping[str, Any]) -> tuple[dict[str, Any], list[Path]]:
     """A Session's arguments and the files of labels. `changes` replace the stored settings."""
-    project = _read(folder)
-    stored = _settings_of(project, folder)
+    stored = settings_of(folder)
+    if changes.get("model", stored["model"]) != stored["model"]:
+        stored.pop("revision", None)
     if changes.get("task") in TASKS or changes.get("prompt"):  # another prompt may show other columns
         template = changes.get("prompt") or TASKS[changes["task"]].template
         stored.pop("prompt", None)
-        kept = [
-            ours for ours in project.columns if ours in ("id", *TARGET_ROLES) or f"{{{ours}}}" in template
-        ]
-        stored["columns"] = {ours: project.columns[ours] for ours in kept}
+        stored["columns"] = {
+            ours: theirs
+            for ours, theirs in stored["columns"].items()
+            if ours in ("id", *TARGET_ROLES) or f"{{{ours}}}" in template
+        }
     if "pool" not in changes:
-        stored["pool"] = [_located(folder, name, "pool") for name in project.pool] or None
+        stored["pool"] = _existing(folder, "pool") or None
     columns = stored["columns"] | dict(changes.get("columns") or {})
-    labeled = [folder, *(_located(folder, name, "labeled") for name in project.labeled)]
-    return {**stored, **changes, "columns": columns}, labeled
-
-
-def command_words(folder: Path, settings: Mapping[str, Any]) -> str:
-    """The folder, and an option for each of these settings that the project does not have."""
-    stored, words = _settings_of(_read(folder), folder), [str(folder)]
-    for key in _OPTIONS:
-        if key in settings and settings[key] != stored.get(key):
-            words += [f"--{key.replace('_', '-')}", str(settings[key])]
-    return shlex.join(words)
+    return {**stored, **changes, "columns": columns}, _existing(folder, "labeled")
 
 
 def next_sheet(folder: Path) -> Path:
@@ -123,14 +131,8 @@ def recording(sheet: Path, ledger: Ledger, settings: Mapping[str, Any]) -> Itera
     """
     folder = sheet.parent
     earlier = _read(folder) if is_project(folder) else None
-    copies = [folder / name for name in (earlier.pool if earlier else ()) if _is_copy(Path(name))]
-    takes_copies = bool(copies) or not (ledger.label_paths or any(folder.glob("[!.]*")))
-    in_use = {path.resolve() for path in ledger.pool_paths}
-    for copy in copies:
-        if copy.exists() and copy.resolve() not in in_use and _copy_name(copy) != copy.parent.name:
-            raise SettingsError(
-                f"{copy} is the project's pool, and has been edited. Go on with it, or move it away"
-            )
+    has_copies = earlier is not None and any(POOL_COPY.fullmatch(Path(n).parent.name) for n in earlier.pool)
+    takes_copies = has_copies or not (ledger.label_paths or any(folder.glob("[!.]*")))
     yield
     if not sheet.exists():
         return
@@ -139,11 +141,6 @@ def recording(sheet: Path, ledger: Ledger, settings: Mapping[str, Any]) -> Itera
     if project != earlier:
         write_text(folder / PROJECT, project.as_toml().encode(errors="replace").decode())
         _announce(folder, project, earlier)
-    for replaced in {*copies} - {folder / name for name in project.pool}:
-        with suppress(OSError):
-            for file in local_files(replaced):
-                file.unlink()
-            replaced.parent.rmdir()
 
 
 def _updated(
@@ -164,17 +161,12 @@ def _updated(
         keys["metric"] = project.metric
     if "model" in settings and (model := home_expanded(settings["model"])).is_dir():
         keys["model"] = name_of(model)
+    if keys["model"] != project.model:
+        keys["revision"] = settings.get("revision")
     elsewhere = [path for path in labels if (path if path.is_dir() else path.parent).resolve() != folder]
     labeled = [*dict.fromkeys([*project.labeled, *map(name_of, elsewhere)])]
-    places = {"pool": [*map(name_of, pool)], "labeled": labeled, "sheet_suffix": sheet.suffix.lower()}
-    return Project.model_validate(keys | places)
-
-
-def _settings_of(project: Project, folder: Path) -> dict[str, Any]:
-    settings = project.model_dump(exclude=_OF_THE_FOLDER, exclude_none=True)
-    if (model := folder / home_expanded(project.model)).is_dir():
-        settings["model"] = str(model)
-    return settings
+    keys["pool"] = [*map(name_of, pool)] or project.pool  # rows from Python have no file
+    return Project.model_validate(keys | {"labeled": labeled, "sheet_suffix": sheet.suffix.lower()})
 
 
 def _read(folder: Path) -> Project:
@@ -203,20 +195,14 @@ def _read(folder: Path) -> Project:
     return project
 
 
-def _located(folder: Path, name: str, key: str) -> Path:
-    """A file that has been left behind may have been put into the folder since."""
-    path = folder / home_expanded(name)
-    for candidate in (path, folder / path.name):
-        if candidate.exists():
-            return candidate
-    raise SettingsError(
-        f"{folder / PROJECT} names {name} as `{key}`, which is not there. "
-        f"Put {path.name} into {folder}, or correct that line"
-    )
-
-
-def _is_copy(path: Path) -> bool:
-    return bool(POOL_COPY.fullmatch(path.parent.name))
+def _existing(folder: Path, key: str) -> list[Path]:
+    files = files_of(folder, key)
+    if missing := next((path for path in files if not path.exists()), None):
+        raise SettingsError(
+            f"{folder / PROJECT} names a file as `{key}` that is not there. "
+            f"Put {missing.name} into {folder}, or correct that line"
+        )
+    return files
 
 
 def _copy_name(table: Path) -> str:
@@ -235,13 +221,16 @@ def _copied_pool(folder: Path, ledger: Ledger) -> list[Path]:
 
 
 def _copied(folder: Path, table: Path) -> Path:
+    """No copy is ever changed or deleted: it may be the last one, or hold somebody's edits."""
     if folder.resolve() in table.resolve().parents:
         return table
-    copy = folder / _copy_name(table)
+    copy = folder / (name := _copy_name(table))
+    while (copy / table.name).exists() and _copy_name(copy / table.name) != name:
+        copy = folder / f"pool-{short_hash(copy.name)[:8]}"
     if not (copy / table.name).exists():
         with creating_folder(copy) as scratch:
             for file in local_files(table):
-                shutil.copyfile(file, scratch / file.name)
+                shutil.copy(file, scratch / file.name)
         log.info(
             "%s holds a copy of the whole pool, so pass on only a sheet to those who may not see it.", copy
         )
@@ -250,8 +239,8 @@ def _copied(folder: Path, table: Path) -> Path:
 
 def _announce(folder: Path, project: Project, earlier: Project | None) -> None:
     if earlier is None:
-        log.info("%s holds the settings, so later commands need only the folder's name.", folder / PROJECT)
-    elif changed := [
-        key for key, value in project if key != "sheet_suffix" and value != getattr(earlier, key)
-    ]:
-        log.info("%s now has this command's %s.", folder / PROJECT, ", ".join(changed))
+        log.info("The settings are in %s, for commands that name its folder.", folder / PROJECT)
+        return
+    for key, value in project:
+        if key != "sheet_suffix" and value != (before := getattr(earlier, key)):
+            log.info("In %s, %s is now %r. It was %r.", folder / PROJECT, key, value, before)

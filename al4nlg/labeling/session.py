@@ -1,13 +1,15 @@
 """Real labeling in one object, which keeps the model loaded. The commands are thin calls of it."""
 
 import logging
-from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from al4nlg.labeling.batch_files import check_sheet, write_batch
+from al4nlg.labeling.commands import python_call, shell_command
 from al4nlg.labeling.evaluation import Evaluator, KeptOutputs, default_metric
 from al4nlg.labeling.evaluation_folder import EvaluationFolder
 from al4nlg.labeling.files import Rows, check_writable, paths_in, texts_of
@@ -19,7 +21,7 @@ from al4nlg.labeling.prediction import Prediction
 from al4nlg.labeling.project import (
     DEFAULT_MODEL,
     arguments_of,
-    command_words,
+    files_of,
     is_project,
     next_sheet,
     recording,
@@ -33,7 +35,9 @@ from al4nlg.labeling.saved import (
     refuse_trained_on,
     save_model,
 )
+from al4nlg.labeling.state import LabelingState
 from al4nlg.labeling.systems import GivenOutputs, Outputs
+from al4nlg.labeling.verdict import Step
 from data_prep.errors import DataError
 from data_prep.examples import Example
 from data_prep.files import home_expanded
@@ -44,6 +48,8 @@ from repro.strategies.variants import StrategyEntry
 from repro.study import Study, make_study
 
 log = logging.getLogger(__name__)
+
+POINTS = 4
 
 Files = str | Path | Sequence[str | Path]
 
@@ -95,6 +101,7 @@ class Session:
         self._metric, self._device = metric, device
         self._kept_outputs: KeptOutputs = {}
         self.project: Path | None = None  # the folder, once the session has read or begun one
+        self._is_opened = False
         given = {
             "task": task, "prompt": prompt, "columns": columns or {}, "model": model and str(model),
             "metric": metric, "language": language, "max_new_tokens": max_new_tokens,
@@ -105,11 +112,11 @@ class Session:
 
     @classmethod
     def open(cls, folder: str | Path, *, leave_out: Sequence[str | Path] = (), **changes: Any) -> "Session":
-        """The session of a project's folder, with its pool, settings and labels, apart from `leave_out`."""
+        """The session of a project, apart from the files in `leave_out`. `labeled` adds further files."""
         arguments, labeled = arguments_of(home_expanded(folder), changes)
-        further, session = arguments.pop("labeled", ()), cls(**arguments)
-        session.label(labeled, leave_out=leave_out)
-        session.label(further, leave_out=leave_out)
+        further, session = _listed(arguments.pop("labeled", ())), cls(**arguments)
+        session._is_opened = True
+        session.label([*labeled, *further], leave_out=leave_out)
         return session
 
     @classmethod
@@ -176,17 +183,10 @@ class Session:
             )
         if save_model:
             self._check_save(save_model)
-        sheet = home_expanded(output) if output else None
-        if sheet:
-            sheet = next_sheet(sheet) if is_project(sheet) else sheet
-            check_sheet(sheet, ledger)
-        state = ledger.state_beside(sheet) if sheet else ledger.state
-        is_ours = sheet and (self.project or sheet.parent).resolve() == sheet.parent.resolve()
-        with recording(sheet, ledger, self._given) if sheet and is_ours else nullcontext():
+        with self._handing_out(home_expanded(output) if output else None) as (state, sheets):
             batch = self._picker.batch(state, study, n, holdout, drafter, or_fewer=bool(save_model))
-            if sheet and batch:
+            for sheet in sheets if batch else ():
                 write_batch(sheet, ledger, batch)
-                self.project = self.project or sheet.parent
         for row in batch:
             self._ledger.offer(row.id, row.selected_by, row.draft)
         if save_model:
@@ -211,7 +211,7 @@ class Session:
         test: Rows | None = None,
         *,
         out: str | Path | None = None,
-        points: int = 4,
+        points: int = POINTS,
         metric: str | Sequence[str] = (),
         outputs: Files | Mapping[str, Outputs] = (),
     ) -> Evaluation:
@@ -222,16 +222,14 @@ class Session:
         """
         _check_count("points", points, 2)
         if not isinstance(outputs, Mapping):
-            outputs = {
-                str(path): path for path in ([outputs] if isinstance(outputs, str | Path) else outputs)
-            }
+            outputs = {str(path): path for path in _listed(outputs)}
         labeled, rows = self._ledger.split(test)
         if not (outputs or is_saved(self._model)):
             _check_labels(labeled, "evaluate")
         refuse_trained_on(self._model, rows)
         files = [path for given in outputs.values() for path in paths_in(given) or ()]
         folder = EvaluationFolder(home_expanded(out), [*self._ledger.files, *files]) if out else None
-        metrics = [metric] if isinstance(metric, str) else metric
+        metrics = [metric] if isinstance(metric, str) else [*metric]
         evaluator = Evaluator(self._model, rows, metrics or [self._metric_for(rows)])
         for name, given in outputs.items():
             evaluator.compare_with(name, self._outputs_of(name, given, rows))
@@ -239,8 +237,11 @@ class Session:
         self._kept_outputs = evaluator.measure(labeled, points, kept)
         if folder:
             folder.keep(self._kept_outputs)
-        where = command_words(self.project, self._given) if self.project else "..."
-        evaluation = evaluator.evaluation(where, len(self.unlabeled) if self._ledger.pool.sheet else None)
+        left = len(self.unlabeled) if self._ledger.pool.sheet else None
+        evaluation = evaluator.evaluation(left, is_held_out=test is None)
+        if evaluation.step:
+            scoring = {"out": out, "points": None if points == POINTS else points, "metric": metrics}
+            evaluation = replace(evaluation, step=self._with_command(evaluation.step, test, scoring))
         if folder:
             folder.write(evaluation)
         return evaluation
@@ -251,7 +252,7 @@ class Session:
 
     def predict_file(self, file: Files, output: str | Path) -> int:
         """Write the file's rows with the columns `output` and `output_note`, and return their number."""
-        files = [home_expanded(path) for path in ([file] if isinstance(file, str | Path) else file)]
+        files = [home_expanded(path) for path in _listed(file)]
         check_writable(home_expanded(output), [*files, *self._ledger.files])
         return self._prediction().write(files, home_expanded(output), progress=self._progress)
 
@@ -263,6 +264,31 @@ class Session:
         learner, metric = self._model.fitted(), self._metric_for(self.labeled)
         recipe = recipe_of(self._model, self._ledger.names, self.labeled, metric)
         save_model(learner, recipe, home_expanded(folder))
+
+    @contextmanager
+    def _handing_out(self, output: Path | None) -> Iterator[tuple[LabelingState, list[Path]]]:
+        """What may be offered, and the sheets to write. Afterwards, the project knows of them."""
+        if output is None:
+            yield self._ledger.state, []
+            return
+        sheets = [next_sheet(output) if is_project(output) else output]
+        folder = self.project or sheets[0].parent
+        is_outside = folder.resolve() != sheets[0].parent.resolve()
+        if is_outside and self._is_opened:  # without a copy, its rows would be offered to somebody else
+            sheets, is_outside = [next_sheet(folder).with_suffix(output.suffix), output], False
+        for sheet in reversed(sheets):
+            check_sheet(sheet, self._ledger)
+        state = self._ledger.state_beside(sheets[0], files_of(sheets[0].parent, "labeled"))
+        with nullcontext() if is_outside else recording(sheets[0], self._ledger, self._given):
+            yield state, sheets
+        self.project = folder if is_project(folder) else None
+
+    def _with_command(self, step: Step, test: Rows | None, scoring: Mapping[str, object]) -> Step:
+        tests = None if test is None else paths_in(test)
+        if not self._ledger.is_in_files or (test is not None and not tests):
+            return step._replace(command=python_call(step))
+        options = {"test": tests, **scoring}
+        return step._replace(command=shell_command(step, self.project, self._ledger, self._given, options))
 
     def _metric_for(self, labeled: Sequence[Example]) -> str:
         return self._metric or default_metric(self.task, labeled)
@@ -330,6 +356,10 @@ def select(
     log.info("%s", session.summary)
     batch = session.select(n, strategy, holdout=holdout, drafts=drafts, output=output, save_model=save_model)
     return [Selected(row.id, row.input, row.selection_score) for row in batch[holdout:]]
+
+
+def _listed(files: Files) -> Sequence[str | Path]:
+    return [files] if isinstance(files, str | Path) else files
 
 
 def _check_count(name: str, value: object, least: int) -> None:

@@ -86,9 +86,10 @@ class Sheet:
             log.warning("%s has no text to label; %d such rows are left out", blank[0].place, len(blank))
         return rows
 
-    def require_target(self) -> None:
+    def require_target(self, advice: str = "") -> None:
         if not self.layout.targets:
-            raise missing_column(self.table.name, self.names.get("target", TARGETS)[0], self.table.header)
+            error = missing_column(self.table.name, self.names.get("target", TARGETS)[0], self.table.header)
+            raise DataError(f"{error}{advice}")
 
     def annotations(self, rows: Sequence[Row], examples: Sequence[Example]) -> list[Annotation]:
         """`examples` are the rows' ids and texts."""
@@ -159,7 +160,7 @@ class Sheet:
             )
         if is_all and (advice or not may_be_untouched):
             raise self._no_labels(advice)
-        if is_all:
+        if is_all and not self.is_ours:  # the summary counts the rows of ours
             log.info("%s holds no labels, and is passed over.", self.table.name)
         elif advice:
             raise DataError(

@@ -48,9 +48,10 @@ class LabelingState:
     unlabeled: list[Example]  # in the pool's order, each input once
     summary: str
 
-    def without(self, keys: Container[str]) -> "LabelingState":
-        """The rows with these keys are not offered."""
-        return replace(self, unlabeled=[row for row in self.unlabeled if text_key(row) not in keys])
+    def without(self, names: Container[str]) -> "LabelingState":
+        """The rows that have one of these as their `text_key` or id are not offered."""
+        left = [row for row in self.unlabeled if row.id not in names and text_key(row) not in names]
+        return replace(self, unlabeled=left)
 
 
 def state_of(

@@ -10,6 +10,7 @@ Verdict = Literal[
     "no labels", "too few test rows", "copying", "falling", "wrong metric", "not helped", "rising", "flat"
 ]
 
+NEAREST, _A_COPY = "the label of the nearest example", "a copy of the input"
 BATCH, TEST_ROWS = 20, 50  # the sizes that we suggest
 FEWEST_TEST_ROWS = 20
 USEFUL_GAIN = 0.2  # as a share of the better baseline's score. A gain this large must be ruled out.
@@ -25,13 +26,33 @@ class Evidence:
     copy: JackknifeScore
     copied: float = 0.0  # the share of needless copies among the last model's outputs
     sari_is_missing: bool = False  # the labels are edits, and SARI is not among the metrics
+    nearest: JackknifeScore | None = None  # the score of the nearest example's label
+
+    @property
+    def baselines(self) -> dict[str, JackknifeScore]:
+        """What the model has to beat.
+
+        Equaling the nearest example is no fault, except under SARI, where it shows what any text earns by
+        its deletions.
+        """
+        baselines = {"the untouched one": self.curve[0], _A_COPY: self.copy}
+        if self.nearest and (self.metric == "sari" or (self.last - self.nearest).interval[1] < 0):
+            baselines[NEAREST] = self.nearest
+        return baselines
+
+    @property
+    def last(self) -> JackknifeScore:
+        return self.curve[max(self.curve)]
 
 
 class Step(NamedTuple):
     advice: str
-    command: str
+    action: Literal["select", "evaluate", "train"]
     n: int = 0  # the arguments of `Session.select`
     holdout: int = 0
+    drafts: bool = False
+    sari: bool = False  # whether to evaluate with it
+    command: str = ""
 
     def __str__(self) -> str:
         return f"{self.advice}:\n  {self.command}"
@@ -53,48 +74,46 @@ def verdict_on(evidence: Evidence) -> tuple[Verdict, str]:
     return _without_help(evidence) or _trend(evidence, peak)
 
 
-def next_step(verdict: Verdict, evidence: Evidence, where: str, left: int | None) -> Step | None:
-    """`where` names the project in a command. `left` counts the rows that the pool can offer, if known."""
+def next_step(verdict: Verdict, evidence: Evidence, left: int | None, *, is_held_out: bool) -> Step | None:
+    """`left` counts the rows that the pool can offer, if known. `is_held_out` is about the test rows."""
     labeled, test_rows = max(evidence.curve), evidence.test_rows
     if verdict == "no labels":
         return None
     if verdict == "wrong metric":
         advice = f"Next, score the same {test_rows} outputs by their edits, which takes no training"
-        return Step(advice, f"al4nlg evaluate {where} --metric sari")
+        return Step(advice, "evaluate", sari=True)
     if verdict == "flat" or left == 0:
-        opening = "Next," if verdict == "flat" else "The pool has no row left to label. Extend it, or"
-        return Step(f"{opening} save the model of these {counted(labeled, 'label')}", f"al4nlg train {where}")
+        opening = "Next," if verdict == "flat" else "The pool has no row left. Give `select` a larger one, or"
+        return Step(f"{opening} save the model of these {counted(labeled, 'label')}", "train")
 
     def rows(wanted: int) -> int:
         return min(max(wanted, BATCH), left or max(wanted, BATCH))
 
-    # More labels also make their gain easier to see, so the smaller of the two sets grows.
-    if test_rows < FEWEST_TEST_ROWS or (verdict == "too few test rows" and test_rows < labeled):
-        holdout = rows(max(test_rows, TEST_ROWS - test_rows))
-        command = f"al4nlg select {where} --n 0 --holdout {holdout}"
-        return Step(f"Next, label {counted(holdout, 'more test row')}", command, holdout=holdout)
-    n = rows(labeled)
-    command = f"al4nlg select {where} --n {n}" + " --drafts" * (verdict == "rising")
-    return Step(f"Next, label {counted(n, 'more row')}", command, n)
+    is_unclear = verdict == "too few test rows"
+    if is_unclear and test_rows < max(labeled, FEWEST_TEST_ROWS):
+        count = rows(max(test_rows, TEST_ROWS - test_rows))
+        if is_held_out:
+            return Step(f"Next, label {counted(count, 'more test row')}", "select", holdout=count)
+        return Step(f"Next, add {counted(count, 'labeled row')} to your test rows, and run", "evaluate")
+    reason = " to train on, which also makes a gain easier to see" * is_unclear
+    advice = f"Next, label {counted(rows(labeled), 'more row')}{reason}"
+    return Step(advice, "select", rows(labeled), drafts=verdict == "rising")
 
 
 def _without_help(evidence: Evidence) -> tuple[Verdict, str] | None:
-    """The labels have helped only if the model beats both the untouched one and a copy of the input."""
-    curve, copy, most = evidence.curve, evidence.copy, max(evidence.curve)
-    unbeaten = [score for score in (curve[0], copy) if (curve[most] - score).interval[0] <= 0]
+    baselines, last = evidence.baselines, evidence.last
+    unbeaten = [name for name, score in baselines.items() if (last - score).interval[0] <= 0]
     if not unbeaten:
         return None
-    baseline = max(unbeaten, key=lambda score: score.value)
-    gain = curve[most] - baseline
-    against = "the untouched one" if baseline is curve[0] else "a copy of the input"
-    found = f"the model of {counted(most, 'label')} differs from {against} by {gain}"
-    if baseline is not curve[0] and evidence.sari_is_missing:
-        title = metric_title(evidence.metric)
-        return (
-            "wrong metric",
-            f"{title} may not see what the labels have taught, since they are edits: {found}.",
+    against = max(unbeaten, key=lambda name: baselines[name].value)
+    gain = last - baselines[against]
+    found = f"the model of {counted(max(evidence.curve), 'label')} differs from {against} by {gain}"
+    if against == _A_COPY and evidence.sari_is_missing:
+        doubt = (
+            f"{metric_title(evidence.metric)} may not see what the labels have taught, since they are edits"
         )
-    if gain.interval[1] > USEFUL_GAIN * abs(baseline.value):
+        return "wrong metric", f"{doubt}: {found}."
+    if gain.interval[1] > USEFUL_GAIN * abs(baselines[against].value):
         return _too_few(evidence, f"whether the labels have helped: {found}")
     return "not helped", f"The labels have not helped yet, or only a little: {found}."
 
@@ -102,7 +121,7 @@ def _without_help(evidence: Evidence) -> tuple[Verdict, str] | None:
 def _trend(evidence: Evidence, peak: int) -> tuple[Verdict, str]:
     curve = evidence.curve
     *_, fewer, most = curve
-    gain = curve[most] - max(curve[0], evidence.copy, key=lambda score: score.value)
+    gain = curve[most] - max(evidence.baselines.values(), key=lambda score: score.value)
     recent, lately = curve[most] - curve[fewer], _change(curve, fewer)
     if recent.interval[0] > 0 and recent.value >= STILL_RISING * gain.value:
         return "rising", f"The curve is still rising: {lately}. More labels should help."

@@ -36,7 +36,7 @@ Source = TableSource | list[Path]
 
 def read_table(source: Source, names: Sequence[str]) -> Table:
     """`names` are the columns that we look for. They tell the header from a title above it."""
-    return _stream(source, names).table()
+    return stream_rows(source, names).table()
 
 
 def stream_table(source: Source, names: Sequence[str], rows_per_piece: int) -> Iterator[Table]:
@@ -44,20 +44,15 @@ def stream_table(source: Source, names: Sequence[str], rows_per_piece: int) -> I
 
     A first pass finds every column, and any fault in the file, before a piece is handed out.
     """
-    first_pass = _stream(source, names)
+    first_pass = stream_rows(source, names)
     deque(first_pass.rows, maxlen=0)
-    without_rows, rows = first_pass.table(), rows_of(source, names)
+    without_rows, rows = first_pass.table(), stream_rows(source, names).rows
     yield replace(without_rows, rows=list(islice(rows, rows_per_piece)))
     while piece := list(islice(rows, rows_per_piece)):
         yield replace(without_rows, rows=piece)
 
 
-def rows_of(source: Source, names: Sequence[str]) -> Iterator[Row]:
-    """For a reader that needs no header, and may stop early."""
-    return _stream(source, names).rows
-
-
-def _stream(source: Source, names: Sequence[str]) -> RowStream:
+def stream_rows(source: Source, names: Sequence[str]) -> RowStream:
     streams = [_stream_one(table, names) for table in tables_in(source)]
     if not streams:
         raise DataError("the list of files is empty")

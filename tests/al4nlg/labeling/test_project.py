@@ -10,7 +10,7 @@ import pytest
 import tomli
 
 from al4nlg import Session
-from tests.al4nlg.labeling.editing import cells
+from tests.al4nlg.labeling.editing import cells, without
 from tests.support.table_files import fill, load, save
 from tests.support.workbench import al4nlg
 
@@ -88,6 +88,14 @@ def test_forgetting_the_labels_offers_no_labeled_row_again(name, task):
     assert texts("labels/2.csv") == set(TEXTS) - done
 
 
+def test_nor_does_forgetting_a_sheet_without_keys_or_one_in_another_folder():
+    begin("--n", 30)
+    begin("--n", 30, "--labeled", answer("labels/1.csv"), sheet="second/2.csv")
+    without(answer("second/2.csv"), "row_key")
+    begin("--n", 30, sheet="second/3.csv")
+    assert texts("labels/1.csv") | texts("second/2.csv") | texts("second/3.csv") == set(TEXTS)
+
+
 @pytest.mark.parametrize("sheet", ["labels/1.csv", "labels/1.json"])
 def test_an_untouched_sheet_keeps_its_rows_until_it_is_deleted(sheet):
     begin("--n", 60, sheet=sheet)
@@ -121,21 +129,87 @@ def test_a_folder_with_other_files_gets_no_copy_of_the_pool():
     assert "20 labeled, 40 waiting" in succeeds("select", "away/second")
 
 
-def test_a_sheet_that_is_written_elsewhere_begins_no_second_project():
+def test_a_sheet_that_is_written_elsewhere_stays_a_part_of_the_project():
     begin()
-    assert "move it into the folder `labels`" in succeeds("select", "labels", "--output", "outbox/ann.csv")
-    assert [path.name for path in Path("outbox").iterdir()] == ["ann.csv"]
+    assert "move it into the folder `labels`" in succeeds("select", "labels", "--output", "outbox/ann.xlsx")
+    assert [path.name for path in Path("outbox").iterdir()] == ["ann.xlsx"]
+    assert "to labels/3.xlsx" in succeeds("select", "labels", "--n", 50, "--output", "labels")
+    assert texts("labels/3.xlsx").isdisjoint(texts("outbox/ann.xlsx"))
+    shutil.move(answer("outbox/ann.xlsx"), "labels")
+    assert "20 labeled, 70 waiting" in fails("select", "labels")
 
 
-def test_a_changed_pool_replaces_the_copy_unless_that_was_edited():
+def test_a_changed_pool_gets_a_copy_of_its_own_and_none_is_lost():
+    Path("pool.csv").chmod(0o600)
+    begin("--n", 1)
+    (first,) = Path("labels").glob("pool-*/*")
+    assert first.stat().st_mode & 0o777 == 0o600
+    write_pool(first, [*TEXTS, "typed into the copy"])
+    assert "90 unlabeled" in succeeds("select", "labels", "--n", 1)
+    assert "pool is now" in succeeds("select", "labels", "--n", 1, "--pool", "pool.csv")
+    assert "typed into the copy" not in texts(Path("labels", *stored()["pool"]))
+    assert "typed into the copy" in texts(first)
+
+
+def test_rows_from_python_leave_the_pool_that_the_project_points_to():
+    Path("labels").mkdir()
+    Path("labels/README.md").touch()
     begin()
-    write_pool("pool.csv", [*TEXTS, "a new ticket"])
-    assert "71 unlabeled" in succeeds("select", "labels", "--pool", "pool.csv")
-    (copy,) = Path("labels").glob("pool-*/*")
-    write_pool(copy, [*TEXTS, "a new ticket", "another one"])
-    assert "has been edited" in fails("select", "labels", "--pool", "pool.csv")
-    assert "52 unlabeled" in succeeds("select", "labels")
-    assert len(load(copy)) == 93
+    rows = [{"Ticket text": text} for text in TEXTS]
+    Session(rows, prompt=PROMPT, columns={"input": "Ticket text"}, labeled="labels").select(
+        5, output="labels"
+    )
+    assert "25 waiting" in succeeds("select", "labels")
+
+
+def test_another_model_does_not_get_the_revision_of_the_first():
+    Session("pool.csv", prompt="{Ticket text}", model="a/b", revision="v2").select(1, output="labels/1.csv")
+    succeeds("select", "labels")
+    assert stored()["revision"] == "v2"
+    succeeds("select", "labels", "--model", "c/d")
+    assert (stored()["model"], "revision" in stored()) == ("c/d", False)
+
+
+def test_a_table_without_labels_is_to_be_moved_out():
+    begin()
+    save(Path("labels/large.csv"), [["Ticket text", "output"], [TEXTS[0], "text"]])
+    assert "If it holds no labels, move it out of labels" in fails("train", "labels")
+
+
+def next_command(*arguments):
+    return shlex.split(succeeds("evaluate", *arguments, "--points", 2).rpartition("  al4nlg")[2])
+
+
+def write_edits(name, texts):
+    save(Path(name), [["Ticket text", "Fixed"], *([text, text.replace("about ", "")] for text in texts)])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("project", [["labels"], TASK], ids=["project", "options"])
+def test_the_next_command_goes_on_with_the_same_rows_and_settings(parrot, project):
+    begin()
+    write_edits("extra.csv", TEXTS[:10])
+    write_edits("test.csv", TEXTS[60:])
+    given = [
+        *project,
+        "--labeled",
+        "extra.csv",
+        "--column",
+        "target=Fixed",
+        "--test",
+        "test.csv",
+        "--seed",
+        4,
+    ]
+    parrot.guess = lambda text: text.replace("things", "")
+    command, fits = next_command(*given, "--metric", "chrf", "--out", "e"), len(parrot.fits)
+    assert "sari on 30 test rows" in succeeds(*command)
+    assert (len(parrot.fits), "sari" in Path("e/curve.csv").read_text()) == (fits, True)
+
+    command = [{"POOL": "pool.csv"}.get(word, word) for word in next_command(*given)]
+    assert (command[0], "Rows: 10 labeled" in succeeds(*command)) == ("select", True)
+    write_edits("test.csv", TEXTS[85:])
+    assert "on 5 test rows" in succeeds(*next_command(*given))
 
 
 @pytest.mark.slow
@@ -146,7 +220,7 @@ def test_select_stores_its_options_and_the_other_commands_only_pass_them_on():
     succeeds("select", "labels", "--n", 1)
     assert succeeds("evaluate", "labels", "--epochs", 9).endswith("select labels --epochs 9 --n 20\n")
     assert path.read_text().startswith("# mine\nepochs = 5")
-    assert "now has this command's prompt" in succeeds("select", "labels", "--n", 1, "--prompt", "T: {input}")
+    assert "prompt is now" in succeeds("select", "labels", "--n", 1, "--prompt", "T: {input}")
     assert (stored()["epochs"], stored()["columns"]) == (5, {"input": ["Ticket text"]})
 
 

@@ -143,7 +143,7 @@ def test_a_folder_of_sheets_takes_the_same_command_each_round():
     output = succeeds(*command, "labels/2.csv")
     assert "5 labeled, 4 held out, 51 unlabeled" in output
     assert ("~$" in output, "--holdout" in output) == (False, False)
-    assert "2.csv holds no labels" in succeeds(*command, "3.csv")
+    assert "5 waiting in untouched sheets" in succeeds(*command, "3.csv")
     assert "1.xlsx will not be overwritten" in al4nlg(*command, "labels/1.xlsx").output
 
 

@@ -1,9 +1,12 @@
 """The verdict on planted curves, and the step that it leads to."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from al4nlg import Evaluation
+from al4nlg.labeling.commands import python_call
 from al4nlg.labeling.curve import JackknifeScore
 from al4nlg.labeling.verdict import Evidence, next_step, verdict_on
 from paper_figures.report.cautions import cautions
@@ -64,21 +67,32 @@ def test_identical_outputs_have_not_helped():
 
 
 @pytest.mark.parametrize(
-    ("verdict", "test_rows", "left", "command"),
+    ("verdict", "test_rows", "left", "call"),
     [
-        ("rising", 50, None, "select labels --n 80 --drafts"),
-        ("rising", 50, 7, "select labels --n 7 --drafts"),
-        ("rising", 50, 0, "train labels"),
-        ("flat", 50, 500, "train labels"),
-        *((verdict, 50, 500, "select labels --n 80") for verdict in ("copying", "falling", "not helped")),
-        ("wrong metric", 50, 500, "evaluate labels --metric sari"),
-        ("too few test rows", 8, 500, "select labels --n 0 --holdout 42"),
-        ("too few test rows", 50, 500, "select labels --n 0 --holdout 50"),
-        ("too few test rows", 100, 500, "select labels --n 80"),
+        ("rising", 50, None, "select(80, drafts=True)"),
+        ("rising", 50, 7, "select(7, drafts=True)"),
+        ("rising", 50, 0, 'save("model")'),
+        ("flat", 50, 500, 'save("model")'),
+        *((verdict, 50, 500, "select(80)") for verdict in ("copying", "falling", "not helped")),
+        ("wrong metric", 50, 500, 'evaluate(..., metric="sari")'),
+        ("too few test rows", 8, 500, "select(0, holdout=42)"),
+        ("too few test rows", 50, 500, "select(0, holdout=50)"),
+        ("too few test rows", 100, 500, "select(80)"),
     ],
 )
-def test_the_next_step(verdict, test_rows, left, command):
-    assert next_step(verdict, planted(RISING, test_rows), "labels", left).command == f"al4nlg {command}"
+def test_the_next_step(verdict, test_rows, left, call):
+    step = next_step(verdict, planted(RISING, test_rows), left, is_held_out=True)
+    assert python_call(step) == f"session.{call}"
+
+
+@pytest.mark.parametrize(
+    ("metric", "lead", "verdict"),
+    [("rouge_l", 0, "flat"), ("rouge_l", -9, "not helped"), ("sari", 0, "not helped"), ("sari", 20, "flat")],
+)
+def test_losing_to_the_nearest_example_or_only_deleting_as_much_is_no_reason_to_stop(metric, lead, verdict):
+    evidence = planted(FLAT, 2000)
+    nearest = JackknifeScore(evidence.last.value - lead, evidence.last.pseudo_values - lead)
+    assert verdict_on(replace(evidence, metric=metric, nearest=nearest))[0] == verdict
 
 
 @pytest.mark.parametrize(("last", "copying"), [(12, True), (18, True), (30, False), (5, False)])
