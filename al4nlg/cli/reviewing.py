@@ -97,8 +97,8 @@ def spot_check(
         )
     comparison = compare_round(record, astuple(job), number, score)
     click.echo(_table([comparison]))
-    accept_round(comparison)
     click.echo(accept_loss(losses.get((*astuple(job), number)), loss))
+    accept_round(comparison)
 
 
 @click.command()
