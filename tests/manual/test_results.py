@@ -1,4 +1,4 @@
-"""The recorded studies are whole runs of their presets, and the manual reports what they hold."""
+"""The recorded studies are runs of their presets, and the manual reports what they hold."""
 
 import json
 import re
@@ -9,25 +9,31 @@ from paper_figures.names import strategy_title
 from paper_figures.results import read_results
 from paper_figures.stats.baselines import copy_scores
 from paper_figures.stats.chance import false_alarms
-from paper_figures.stats.outcomes import BETTER, UNDECIDED, outcomes
+from paper_figures.stats.outcomes import BETTER, NO_USEFUL_GAIN, UNDECIDED, outcomes, overall_verdicts
 from repro.study import load_study
 from tests.support.workbench import RECORDS, ROOT
 
 
-def row_of_the_manual(heading):
+def row_of_the_manual(heading, section=""):
     page = (ROOT / "docs/results.md").read_text()
+    if section:
+        page = page.partition(f"\n## {section}\n")[2].partition("\n## ")[0]
     (cells,) = re.findall(rf"^\| {re.escape(heading)} \| (.*) \|$", page, re.MULTILINE)
     return cells.split(" | ")
 
 
 @pytest.mark.parametrize("name", RECORDS)
-def test_a_record_is_a_whole_run_of_its_preset(name):
+def test_a_record_is_a_run_of_its_preset_and_whole_unless_the_manual_counts_its_part(name):
     recorded = json.loads((ROOT / "results" / name / "results/study.json").read_text())["settings"]
     shared = set(recorded) - {"engine", "precision"}  # a preset leaves these to the machine
     preset = load_study(name).model_dump(mode="json", include=shared)
     assert {"schedule", "repetitions", "learning_rate", "seed"} <= set(preset)
     assert preset == {key: recorded[key] for key in preset}
-    assert not read_results(ROOT / "results" / name).shortfall
+    results = read_results(ROOT / "results" / name)
+    if results.shortfall:
+        rounds = results.scores.groupby("repetition").size()
+        assert rounds.nunique() == 1
+        assert f"{len(rounds)} of {results.repetitions}" in row_of_the_manual("Repetitions")
 
 
 @pytest.mark.parametrize("name", ["control", "redundant", "redundant_high_rate", "tournament"])
@@ -41,20 +47,30 @@ def test_the_false_alarms_in_the_manual_are_the_recorded_ones(name):
         assert (found.wilcoxon, found.interval) == (name == "control",) * 2
 
 
+@pytest.mark.parametrize("name", ["redundant", "redundant_high_rate", "large", "pilot"])
+def test_nothing_beat_random_where_the_manual_says_so(name):
+    assert BETTER not in set(outcomes(read_results(ROOT / "results" / name))["outcome"])
+
+
 @pytest.mark.parametrize(
-    ("heading", "strategy", "budgets"),
-    [
-        ("Zero-shot", "random", [0]),
-        ("Random, with 8 and with 32 labels", "random", [8, 32]),
-        ("Random again, with 32 labels", "random_again", [32]),
-        ("Core-Set, with 32 labels", "coreset", [32]),
-        ("Facility location, with 32 labels", "facility_location", [32]),
-    ],
+    ("name", "undecided"), [("pilot", set()), ("tournament", {"facility_location", "dual"})]
 )
-def test_the_redundant_pools_scores_in_the_manual_are_the_recorded_ones(heading, strategy, budgets):
-    for name, cell in zip(("redundant", "redundant_high_rate"), row_of_the_manual(heading), strict=True):
-        means = read_results(ROOT / "results" / name).scores.groupby(["strategy", "labeled"])["score"].mean()
-        assert cell == ", ".join(f"{means[strategy, labeled]:.1f}" for labeled in budgets)
+def test_the_verdicts_across_datasets_in_the_manual_are_the_recorded_ones(name, undecided):
+    for verdict in overall_verdicts(read_results(ROOT / "results" / name)):
+        assert verdict.outcome == (UNDECIDED if verdict.strategy in undecided else NO_USEFUL_GAIN)
+
+
+def test_the_long_tail_in_the_manual_is_the_recorded_one():
+    results = read_results(ROOT / "results/long_tail")
+    means = results.scores.groupby(["strategy", "labeled"])["score"].mean()
+    for found in outcomes(results).itertuples():
+        scores = ", ".join(f"{means[found.strategy, labeled]:.1f}" for labeled in (32, 64, 96))
+        gain = f"{found.mean:+.1f} ({found.low:+.1f} to {found.high:+.1f})"
+        assert row_of_the_manual(strategy_title(found.strategy), "A real long tail") == [
+            scores,
+            gain,
+            found.outcome,
+        ]
 
 
 def test_the_control_in_the_manual_is_the_recorded_one():
@@ -64,7 +80,8 @@ def test_the_control_in_the_manual_is_the_recorded_one():
     assert winners == {"coreset", "mte", "mc_dropout", "facility_location"}
     final = results.scores.query("labeled == 16").groupby("strategy")["score"].mean()
     for strategy, gain in verdicts["mean"].items():
-        assert row_of_the_manual(strategy_title(strategy))[:2] == [f"{final[strategy]:.1f}", f"{gain:+.1f}"]
+        cells = row_of_the_manual(strategy_title(strategy), "The positive control")
+        assert cells[:2] == [f"{final[strategy]:.1f}", f"{gain:+.1f}"]
 
 
 def test_the_tournament_in_the_manual_is_the_recorded_one():
