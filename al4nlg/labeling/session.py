@@ -287,8 +287,8 @@ class Session:
         tests = None if test is None else paths_in(test)
         if not self._ledger.is_in_files or (test is not None and not tests):
             return step._replace(command=python_call(step))
-        options = {"test": tests, **scoring}
-        return step._replace(command=shell_command(step, self.project, self._ledger, self._given, options))
+        project, options = self.project if self._is_opened else None, {"test": tests, **scoring}
+        return step._replace(command=shell_command(step, project, self._ledger, self._given, options))
 
     def _metric_for(self, labeled: Sequence[Example]) -> str:
         return self._metric or default_metric(self.task, labeled)
