@@ -6,9 +6,9 @@ from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 
+from al4nlg.labeling.damage import plain
 from al4nlg.labeling.keys import KEY, text_keys_in
 from data_prep.errors import DataError
-from data_prep.tables.cells import as_text
 from data_prep.tables.locations import tables_in
 from data_prep.tables.reading import stream_rows
 from data_prep.tables.table import HEADER_WITHIN_ROWS, SCORE, RowStream, name_key
@@ -59,18 +59,17 @@ def rows_in_sheets(places: Iterable[Path], others: Collection[Path]) -> dict[Pat
         is_table = format_of(path) in FORMATS and not _NO_LABELS.fullmatch(path.name)
         if is_table and path.resolve() not in skipped:
             with suppress(DataError):  # then it is no sheet
-                found[path] = _rows_named_in(stream_rows(path, [KEY, SCORE, "id"]))
+                found[path] = _rows_named_in(stream_rows(path, [KEY, SCORE]))
     return {path: rows for path, rows in found.items() if rows}
 
 
 def _rows_named_in(table: RowStream) -> set[str]:
-    """Their `text_key`, or their id in a sheet from before there were keys. Other files are not read on."""
+    """Their `text_key`, or their texts in a sheet from before there were keys. No other file is read on."""
     first = [*islice(table.rows, HEADER_WITHIN_ROWS)]
     if text_keys_in(first):
         return text_keys_in(chain(first, table.rows))
-    titles = [*map(name_key, table.header)]
-    if SCORE in titles and "id" in titles:
-        return {as_text(row.cells.get(titles.index("id"))) for row in chain(first, table.rows)}
+    if SCORE in map(name_key, table.header):
+        return {plain(text) for row in chain(first, table.rows) for text in row.texts()}
     return set()
 
 

@@ -5,7 +5,7 @@ from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from al4nlg.labeling.annotation import Annotation
-from al4nlg.labeling.damage import ALIKE, likeness
+from al4nlg.labeling.damage import ALIKE, likeness, plain
 from al4nlg.labeling.keys import HOLDOUT, UNIFORM, text_key
 from al4nlg.labeling.pool import Pool
 from al4nlg.labeling.unkeyed import linked
@@ -49,9 +49,12 @@ class LabelingState:
     summary: str
 
     def without(self, names: Container[str]) -> "LabelingState":
-        """The rows that have one of these as their `text_key` or id are not offered."""
-        left = [row for row in self.unlabeled if row.id not in names and text_key(row) not in names]
-        return replace(self, unlabeled=left)
+        """A row is not offered if its `text_key` is among these, or all of its `plain` texts are."""
+
+        def is_named(row: Example) -> bool:
+            return text_key(row) in names or all(plain(text) in names for text in row.content if text)
+
+        return replace(self, unlabeled=[row for row in self.unlabeled if not is_named(row)])
 
 
 def state_of(

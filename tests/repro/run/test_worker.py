@@ -100,7 +100,7 @@ def test_a_split_batch_is_noted_in_the_jobs_log(bench, monkeypatch):
     def two_at_most(model, embed, part, tokens):
         if len(part[0]) > 2:
             raise RuntimeError("CUDA out of memory")
-        backward(model, embed, part, tokens)
+        return backward(model, embed, part, tokens)
 
     monkeypatch.setattr(training, "_backward", two_at_most)
     bench.write(strategies=["random"], schedule=[3], analysis_batch=0)
