@@ -27,7 +27,7 @@ def write_pool(bench, label):
 
 
 def test_a_learned_label_comes_back_whole_with_no_setting(bench):
-    write_pool(bench, label := "{cat} . mañana\nend")
+    write_pool(bench, label := "{dig} . año\nbus")  # a tiny model would miscount repeated letters
     bench.write([{"max_new_tokens": None}], **SMALL, epochs=60, learning_rate=0.01)
     bench.succeeds("run")
     (last,) = bench.rounds()
