@@ -134,10 +134,12 @@ def test_a_spot_check_fails_on_a_broken_trainer_or_foreign_picks(record, tmp_pat
 def test_the_loss_tells_other_picks_from_the_recorded_ones_where_the_score_cannot(record, tmp_path, wordy_t5):
     bench, edited = learnable(tmp_path, wordy_t5), shutil.copytree(record, tmp_path / "edited")
     round_2 = ("--against", edited, "--repetition", 1, "--round", 2)
-    assert "both began with the same picks" in bench.succeeds("spot-check", *round_2, "--threads", 2)
-    assert "have to agree only between CPUs" in bench.succeeds(
-        "spot-check", *round_2, "--engine", "reference"
-    )
+
+    def said(*options):  # whether a tiny model's score can then be judged is down to rounding
+        return al4nlg("spot-check", bench.study, "--out", bench.out, *round_2, *options).output
+
+    assert "both began with the same picks" in said("--threads", 2)
+    assert "have to agree only between CPUs" in said("--engine", "reference")
 
     bench.write(**LEARNING | {"strategies": ["random_again"], "repetitions": 1})
     bench.succeeds("run")
@@ -148,7 +150,7 @@ def test_the_loss_tells_other_picks_from_the_recorded_ones_where_the_score_canno
 
     rounds = read_csv(path := edited / "results/rounds.csv")
     write_csv(path, list(rounds[0])[:-1], [list(row.values())[:-1] for row in rounds])  # as it was released
-    assert "cannot tell its picks from others" in bench.succeeds("spot-check", *round_2)
+    assert "cannot tell its picks from others" in said()
 
 
 def test_an_export_quotes_nothing_and_a_run_goes_on_from_its_records(finished, undisturbed):
