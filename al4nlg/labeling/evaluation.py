@@ -71,11 +71,12 @@ class Evaluator:
 
     def evaluation(self, left: int | None, *, is_held_out: bool) -> Evaluation:
         """The first metric decides the next step. The arguments are those of `next_step`."""
-        evidence = [*map(self._evidence, self._metrics)]
-        first, *others = (
-            Evaluation.of(each, {k: self._score(each.metric, texts) for k, texts in self._systems.items()})
-            for each in evidence
-        )
+        systems = {
+            metric: {name: self._score(metric, outputs) for name, outputs in self._systems.items()}
+            for metric in self._metrics
+        }
+        evidence = [self._evidence(metric, scores.get(NEAREST)) for metric, scores in systems.items()]
+        first, *others = (Evaluation.of(each, systems[each.metric]) for each in evidence)
         step = next_step(first.verdict, evidence[0], left, is_held_out=is_held_out)
         return replace(first, step=step, outputs=self._worst_first(first.metric), others=others)
 
@@ -98,7 +99,7 @@ class Evaluator:
     def _score(self, metric: str, outputs: Sequence[str]) -> JackknifeScore:
         return jackknife(metric, self._metrics[metric], outputs, self._test, self._groups)
 
-    def _evidence(self, metric: str) -> Evidence:
+    def _evidence(self, metric: str, nearest: JackknifeScore | None) -> Evidence:
         references = (example.references for example in self._test)
         copies = map(is_needless_copy, self._inputs, self._outputs, references)
         needing_change = [is_copy for is_copy in copies if is_copy is not None]
@@ -109,7 +110,7 @@ class Evaluator:
             self._score(metric, self._inputs),
             copied=sum(needing_change) / max(len(needing_change), 1),
             sari_is_missing="sari" not in self._metrics and _are_edits(self._model.task, self._test),
-            nearest=self._score(metric, self._systems[NEAREST]) if NEAREST in self._systems else None,
+            nearest=nearest,
         )
 
     def _worst_first(self, metric: str) -> list[ScoredOutput]:
