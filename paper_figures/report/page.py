@@ -85,7 +85,7 @@ def samples_page(results: Results) -> bytes | None:
 
 
 def templates(package: str = __package__) -> Environment:
-    """Another package's pages can include our style sheet."""
+    """Another package's pages can include our head and style sheet."""
     environment = Environment(
         loader=ChoiceLoader([PackageLoader(package, "."), PackageLoader(__package__, ".")]),
         autoescape=True,
