@@ -89,13 +89,15 @@ def settings_of(folder: Path) -> dict[str, Any]:
 def files_of(folder: Path, key: str) -> list[Path]:
     """The `pool`, or what is `labeled`, which includes the folder even if that is no project yet.
 
-    A file that was left behind when the folder was moved may have been put into it since.
+    A pool that was left behind when the folder was moved may have been put into it since. Labels are not
+    sought by their name, which a sheet of the folder may have too.
     """
     files = (
         [folder / home_expanded(name) for name in getattr(_read(folder), key)] if is_project(folder) else []
     )
-    found = [folder / path.name if not path.exists() else path for path in files]
-    return [folder] * (key == "labeled") + found
+    if key == "labeled":
+        return [folder, *files]
+    return [path if path.exists() else folder / path.name for path in files]
 
 
 def arguments_of(folder: Path, changes: Mapping[str, Any]) -> tuple[dict[str, Any], list[Path]]:
@@ -198,9 +200,10 @@ def _read(folder: Path) -> Project:
 def _existing(folder: Path, key: str) -> list[Path]:
     files = files_of(folder, key)
     if missing := next((path for path in files if not path.exists()), None):
+        how = " under a name that is free and take it off that line" * (key == "labeled")
         raise SettingsError(
             f"{folder / PROJECT} names a file as `{key}` that is not there. "
-            f"Put {missing.name} into {folder}, or correct that line"
+            f"Put {missing.name} into {folder}{how}, or correct the line"
         )
     return files
 
