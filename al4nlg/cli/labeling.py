@@ -65,6 +65,10 @@ pool = click.option(
     "--pool", type=options.FILE, multiple=True,
     help="The original rows, in place of a project's. They restore text that a spreadsheet damaged.",
 )  # fmt: skip
+kept_apart = click.option(
+    "--test", "kept_apart", type=options.FILE,
+    help="The test rows that you give `evaluate`. No row that overlaps them is offered or trained on.",
+)  # fmt: skip
 task_options = _all_of(
     click.option("--task", help=f"{', '.join(TASKS)}, or any name with --prompt."),
     click.option("--prompt", help='Your own prompt, with columns in braces: "Correct this: {input}".'),
@@ -104,6 +108,7 @@ language = click.option("--language", help="A code such as de. It decides how me
 )
 @labeled
 @pool
+@kept_apart
 @click.option(
     "--strategy", default="random", show_default=True, help=f"{', '.join(SELECTABLE)}, or file.py:function."
 )
@@ -231,6 +236,7 @@ def evaluate(
     "--output", type=PATH, help="A new or empty folder for the model.  [default: FOLDER/model-LABELS]"
 )
 @pool
+@kept_apart
 @task_options
 @training_options
 @running_options
@@ -271,6 +277,7 @@ def _session(
 ) -> Session:
     """`leave_out` are the command's other files, which may lie among the labels."""
     settings = _given(given | {"pool": pool or None})
+    test = settings.pop("kept_apart", None)
     if project:
         session = Session.open(project, leave_out=leave_out, **settings)
     else:
@@ -279,6 +286,8 @@ def _session(
             raise click.UsageError("Name a project's folder, or pass --labeled.")
         session = Session(**settings)
         session.label(labels, leave_out=leave_out)
+    if test:
+        session.keep_apart(test)
     click.echo(session.summary, err=True)
     return session
 

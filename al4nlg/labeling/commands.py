@@ -16,14 +16,15 @@ _OPTIONS = (  # that `select`, `evaluate` and `train` all have
 )  # fmt: skip
 
 
-def python_call(step: Step) -> str:
+def python_call(step: Step, *, has_test: bool = False) -> str:
     """For a session that holds rows which no file has."""
-    if step.action == "train":
-        return 'session.save("model")'
     if step.action == "evaluate":
         return "session.evaluate(..." + ', metric="sari"' * step.sari + ")"
+    first = "session.keep_apart(TEST); " * has_test
+    if step.action == "train":
+        return f'{first}session.save("model")'
     options = f", holdout={step.holdout}" * bool(step.holdout) + ", drafts=True" * step.drafts
-    return f"session.select({step.n}{options})"
+    return f"{first}session.select({step.n}{options})"
 
 
 def shell_command(
@@ -31,6 +32,7 @@ def shell_command(
     project: Path | None,
     ledger: Ledger,
     settings: Mapping[str, Any],
+    tests: Sequence[Path] | None,
     scoring: Mapping[str, object],
 ) -> str:
     """`scoring` holds the options of this evaluation. Capitals stand for what only the user knows."""
@@ -52,6 +54,7 @@ def shell_command(
     options = {key: settings[key] for key in own if settings.get(key, stored.get(key)) != stored.get(key)}
     if _renamings(settings["columns"]) != _renamings(stored.get("columns", {})):
         words += _repeated("column", _renamings(settings["columns"]))
+    words += _repeated("test", tests or ())
     if step.action == "evaluate":
         options |= {**scoring, "metric": "sari"} if step.sari else scoring
     if step.action == "select":

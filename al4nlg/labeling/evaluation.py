@@ -11,7 +11,7 @@ from al4nlg.labeling.findings import Evaluation, ScoredOutput
 from al4nlg.labeling.model import SessionModel
 from al4nlg.labeling.picking import shuffled
 from al4nlg.labeling.systems import nearest_labels
-from al4nlg.labeling.verdict import NEAREST, Evidence, next_step
+from al4nlg.labeling.verdict import NEAREST, Evidence, Supply, next_step
 from data_prep.examples import Example
 from data_prep.overlap import Overlap
 from data_prep.tasks import Task
@@ -69,15 +69,15 @@ class Evaluator:
             self._systems = {NEAREST: nearest_labels(labeled, self._test), **self._systems}
         return made
 
-    def evaluation(self, left: int | None, *, is_held_out: bool) -> Evaluation:
-        """The first metric decides the next step. The arguments are those of `next_step`."""
+    def evaluation(self, supply: Supply) -> Evaluation:
+        """The first metric decides the next step."""
         systems = {
             metric: {name: self._score(metric, outputs) for name, outputs in self._systems.items()}
             for metric in self._metrics
         }
         evidence = [self._evidence(metric, scores.get(NEAREST)) for metric, scores in systems.items()]
         first, *others = (Evaluation.of(each, systems[each.metric]) for each in evidence)
-        step = next_step(first.verdict, evidence[0], left, is_held_out=is_held_out)
+        step = next_step(first.verdict, evidence[0], supply)
         return replace(first, step=step, outputs=self._worst_first(first.metric), others=others)
 
     @property

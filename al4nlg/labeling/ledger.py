@@ -37,7 +37,7 @@ from al4nlg.labeling.keys import (
 )
 from al4nlg.labeling.pool import Pool
 from al4nlg.labeling.sheets import Sheet
-from al4nlg.labeling.state import LabelingState, apart, settle, state_of
+from al4nlg.labeling.state import LabelingState, SettledRow, settle, state_of
 from al4nlg.labeling.unkeyed import linked
 from al4nlg.labeling.versions import Histories
 from data_prep.atomic import replacing
@@ -66,6 +66,7 @@ class Ledger:
         self._said: dict[Source, list[Annotation]] = {"pool": self.pool.annotations}
         self._drafts: dict[str, str] = {}  # as they were offered, by id
         self._histories = Histories(self.pool.annotations)
+        self._given_tests: list[SettledRow] = []
         self._state: LabelingState | None = None
 
         self.pool_paths = [] if pool is None else paths_in(pool) or []
@@ -79,8 +80,7 @@ class Ledger:
     def state(self) -> LabelingState:
         if self._state is None:
             self._refuse_unknown_targets(())
-            sheets = (rows for source, rows in self._said.items() if isinstance(source, Path))
-            self._state = state_of(self.pool, chain(*self._said.values()), sheets, self.overlap)
+            self._state = self._state_apart_from(self._given_tests)
         return self._state
 
     @property
@@ -124,8 +124,12 @@ class Ledger:
             self._add_records(records_in(rows, self.task))
         self._state = None
 
-    def split(self, test: Rows | None) -> tuple[list[Example], list[Example]]:
-        """The training rows and the test rows, which are those of `test` or else the held-out ones."""
+    def keep_apart(self, test: Rows) -> None:
+        self._given_tests += self._test_rows(self._sheet(test, "the test rows"))
+        self._state = None
+
+    def split(self, test: Rows | None) -> tuple[LabelingState, list[Example]]:
+        """What is left for training, and the test rows: those of `test`, or else the held-out ones."""
         state = self.state
         if test is None:
             rows = [row for row in state.settled if row.is_held_out and row.example.references]
@@ -136,21 +140,18 @@ class Ledger:
                     "with --test. Rows that a strategy picked would be a biased test set"
                 )
             refuse_drafted("the held-out rows", rows)
-            return state.labeled, [row.example for row in rows]
+            return state, [row.example for row in rows]
 
         sheet = self._sheet(test, "the test rows")
-        # Another table's ids have nothing to do with the pool's.
-        annotations = (self.pool if sheet.is_ours else Pool(None)).read(sheet)
-        annotations = linked([*annotations, *chain(*self._said.values())])[: len(annotations)]
-        tests = [row for row in settle(annotations, ()) if row.unusable or row.example.references]
+        tests = self._test_rows(sheet)
         usable = sorted((row for row in tests if not row.unusable), key=lambda row: not row.is_held_out)
         refuse_picked(sheet.table.name, usable, state.training)
         refuse_drafted(sheet.table.name, usable, self._known_drafts())
         refuse_predictions(paths_in(test) or [], sheet)
-        training = apart(state.training, tests, self.overlap)
-        if shared := len(state.training) - len(training):
+        rest = self._state_apart_from([*self._given_tests, *tests])
+        if shared := len(state.training) - len(rest.training):
             log.warning("%d labeled rows overlap a test row, so they are not trained on", shared)
-        return [row.example for row in training], [row.example for row in usable]
+        return rest, [row.example for row in usable]
 
     def write(self, path: Path) -> None:
         """Write every label and mark as a sheet. It replaces only a file whose labels are among them."""
@@ -165,6 +166,16 @@ class Ledger:
         with replacing(path) as scratch:  # not `writing`, which would let `select` replace the labels
             write_json(scratch, self._records(), as_list=False)
         self._absorbed.add(sha256_of(path))
+
+    def _state_apart_from(self, tests: Sequence[SettledRow]) -> LabelingState:
+        sheets = [rows for source, rows in self._said.items() if isinstance(source, Path)]
+        return state_of(self.pool, chain(*self._said.values()), sheets, tests, self.overlap)
+
+    def _test_rows(self, sheet: Sheet) -> list[SettledRow]:
+        # Another table's ids have nothing to do with the pool's.
+        annotations = (self.pool if sheet.is_ours else Pool(None)).read(sheet)
+        annotations = linked([*annotations, *chain(*self._said.values())])[: len(annotations)]
+        return [row for row in settle(annotations, ()) if row.unusable or row.example.references]
 
     def _known_drafts(self) -> set[tuple[str, str]]:
         drafts = [(text_key(self.pool.by_id[identifier]), text) for identifier, text in self._drafts.items()]

@@ -9,7 +9,7 @@ import numpy as np
 from al4nlg.labeling.keys import HOLDOUT
 from al4nlg.labeling.memory import ShrunkPoolState, StrategyMemory, refuse_lost_memory
 from al4nlg.labeling.model import NotedOutput, SessionModel
-from al4nlg.labeling.state import LabelingState, versions_of
+from al4nlg.labeling.state import LabelingState
 from al4nlg.labeling.verdict import FEWEST_TEST_ROWS
 from data_prep.examples import Example
 from data_prep.hashing import short_hash
@@ -80,11 +80,10 @@ class Picker:
         return batch + [BatchRow.of(pick, score, study.strategies[0], *draft) for pick, score, draft in rows]
 
     def _draw_tests(self, state: LabelingState, unlabeled: Sequence[Example], count: int) -> list[Example]:
-        """Whole groups, as in a study. None overlaps a labeled row, which could then not be trained on."""
+        """Whole groups, as in a study."""
         if not count:
             return []
-        free = self._overlap.apart(unlabeled, versions_of(state.training))
-        groups = list(self._overlap.groups(free).values())
+        groups = list(self._overlap.groups(state.testable(unlabeled, self._overlap)).values())
         rng = np.random.default_rng(self._model.seeds.of("pool", len(state.labeled) + len(state.held_out)))
         drawn = rng.choice(len(groups), min(count, len(groups)), replace=False).tolist()
         # The others follow, in case a group that was drawn is too large.

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -37,7 +37,7 @@ from al4nlg.labeling.saved import (
 )
 from al4nlg.labeling.state import LabelingState
 from al4nlg.labeling.systems import GivenOutputs, Outputs
-from al4nlg.labeling.verdict import Step
+from al4nlg.labeling.verdict import Step, Supply
 from data_prep.errors import DataError
 from data_prep.examples import Example
 from data_prep.files import home_expanded
@@ -202,6 +202,10 @@ class Session:
         self._ledger.add(labels, [home_expanded(path) for path in leave_out])
         self.project = self.project or next(filter(is_project, self._ledger.label_paths), None)
 
+    def keep_apart(self, test: Rows) -> None:
+        """From now on, no row that overlaps these labeled test rows is offered or trained on."""
+        self._ledger.keep_apart(test)
+
     def write_labels(self, path: str | Path) -> None:
         """Write all labels and marks to a .jsonl file, which a later session takes as `labeled`."""
         self._ledger.write(home_expanded(path))
@@ -223,9 +227,9 @@ class Session:
         _check_count("points", points, 2)
         if not isinstance(outputs, Mapping):
             outputs = {str(path): path for path in _listed(outputs)}
-        labeled, rows = self._ledger.split(test)
+        state, rows = self._ledger.split(test)
         if not (outputs or is_saved(self._model)):
-            _check_labels(labeled, "evaluate")
+            _check_labels(state.labeled, "evaluate")
         refuse_trained_on(self._model, rows)
         files = [path for given in outputs.values() for path in paths_in(given) or ()]
         folder = EvaluationFolder(home_expanded(out), [*self._ledger.files, *files]) if out else None
@@ -234,11 +238,10 @@ class Session:
         for name, given in outputs.items():
             evaluator.compare_with(name, self._outputs_of(name, given, rows))
         kept = self._kept_outputs | (folder.kept_outputs if folder else {})
-        self._kept_outputs = evaluator.measure(labeled, points, kept)
+        self._kept_outputs = evaluator.measure(state.labeled, points, kept)
         if folder:
             folder.keep(self._kept_outputs)
-        left = len(self.unlabeled) if self._ledger.pool.sheet else None
-        evaluation = evaluator.evaluation(left, is_held_out=test is None)
+        evaluation = evaluator.evaluation(self._supply(state, is_held_out=test is None))
         if evaluation.step:
             scoring = {"out": out, "points": None if points == POINTS else points, "metric": metrics}
             evaluation = replace(evaluation, step=self._with_command(evaluation.step, test, scoring))
@@ -273,22 +276,28 @@ class Session:
             return
         sheets = [next_sheet(output) if is_project(output) else output]
         folder = self.project or sheets[0].parent
-        is_outside = folder.resolve() != sheets[0].parent.resolve()
-        if is_outside and self._is_opened:  # without a copy, its rows would be offered to somebody else
-            sheets, is_outside = [next_sheet(folder).with_suffix(output.suffix), output], False
+        if folder.resolve() != sheets[0].parent.resolve():  # without a copy, its rows would be offered again
+            sheets = [next_sheet(folder).with_suffix(output.suffix), output]
         for sheet in reversed(sheets):
             check_sheet(sheet, self._ledger)
         state = self._ledger.state_beside(sheets[0], files_of(sheets[0].parent, "labeled"))
-        with nullcontext() if is_outside else recording(sheets[0], self._ledger, self._given):
+        with recording(sheets[0], self._ledger, self._given):
             yield state, sheets
         self.project = folder if is_project(folder) else None
+
+    def _supply(self, state: LabelingState, *, is_held_out: bool) -> Supply:
+        waiting = sum(not example.references for example in state.held_out)
+        if self._ledger.pool.sheet is None:
+            return Supply(is_held_out, waiting)
+        testable = state.testable(state.unlabeled, self._ledger.overlap)
+        return Supply(is_held_out, waiting, len(state.unlabeled), len(testable))
 
     def _with_command(self, step: Step, test: Rows | None, scoring: Mapping[str, object]) -> Step:
         tests = None if test is None else paths_in(test)
         if not self._ledger.is_in_files or (test is not None and not tests):
-            return step._replace(command=python_call(step))
-        project, options = self.project if self._is_opened else None, {"test": tests, **scoring}
-        return step._replace(command=shell_command(step, project, self._ledger, self._given, options))
+            return step._replace(command=python_call(step, has_test=test is not None))
+        project = self.project if self._is_opened else None
+        return step._replace(command=shell_command(step, project, self._ledger, self._given, tests, scoring))
 
     def _metric_for(self, labeled: Sequence[Example]) -> str:
         return self._metric or default_metric(self.task, labeled)

@@ -56,13 +56,22 @@ class LabelingState:
 
         return replace(self, unlabeled=[row for row in self.unlabeled if not is_named(row)])
 
+    def testable(self, unlabeled: Sequence[Example], overlap: Overlap) -> list[Example]:
+        """The rows that can be held out. One that overlaps a labeled row would keep it out of training."""
+        return overlap.apart(unlabeled, versions_of(self.training))
+
 
 def state_of(
-    pool: Pool, annotations: Iterable[Annotation], sheets: Iterable[Sequence[Annotation]], overlap: Overlap
+    pool: Pool,
+    annotations: Iterable[Annotation],
+    sheets: Sequence[Sequence[Annotation]],
+    given_tests: Sequence[SettledRow],
+    overlap: Overlap,
 ) -> LabelingState:
-    """A row that overlaps a held-out one is neither trained on nor offered. Nor is one that somebody has."""
+    """A row that overlaps a test row is neither trained on nor offered. Nor is one that somebody has."""
     settled = settle(annotations, pool.by_id)
-    tests = [row for row in settled if row.is_held_out]
+    held = [row for row in settled if row.is_held_out]
+    tests = [*held, *given_tests]
     labeled = [row for row in settled if not (row.is_held_out or row.unusable)]
 
     taken = {copy.content for row in settled for key in row.keys for copy in pool.with_key(key)}
@@ -72,15 +81,16 @@ def state_of(
             left.setdefault(example.content, example)
     # All are compared at once, because a few labeled rows do not show what is a template.
     clear = set(overlap.apart([*versions_of(labeled), *left.values()], versions_of(tests)))
-    training = _among(clear, labeled, tests)
+    test_keys = {key for row in tests for key in row.keys}  # before and after any correction
+    training = [row for row in labeled if row.versions <= clear and test_keys.isdisjoint(row.keys)]
     free = [example for example in left.values() if example in clear]
     handed_out = {copy.content for key in _untouched(sheets, settled) for copy in pool.with_key(key)}
     unlabeled = [example for example in free if example.content not in handed_out]
 
-    waiting = sum(not row.example.references for row in tests)
+    waiting = sum(not row.example.references for row in held)
     counts = {
         "labeled": len(training),
-        "held out" + f" ({waiting} of them with no label yet)" * bool(waiting): len(tests),
+        "held out" + f" ({waiting} of them with no label yet)" * bool(waiting): len(held),
         "unusable": sum(row.unusable for row in settled),
         "labeled but overlapping a test row": len(labeled) - len(training),
         "unlabeled but overlapping a test row": len(left) - len(free),
@@ -88,25 +98,30 @@ def state_of(
         "unlabeled": len(unlabeled),
     }
     summary = "Rows: " + (", ".join(f"{n:,} {kind}" for kind, n in counts.items() if n) or "none") + "."
-    examples, held_out = [row.example for row in training], [row.example for row in tests]
+    examples, held_out = [row.example for row in training], [row.example for row in held]
     return LabelingState(settled, training, examples, held_out, unlabeled, summary)
 
 
-def _untouched(sheets: Iterable[Sequence[Annotation]], settled: Sequence[SettledRow]) -> set[str]:
-    """The keys of our sheets with no answer yet, which may also come back in an export or a renamed copy."""
+def _untouched(sheets: Sequence[Sequence[Annotation]], settled: Sequence[SettledRow]) -> set[str]:
+    """The keys of our sheets with no answer yet, which may also come back in an export or a renamed copy.
+
+    An answer in any other place says nothing about a sheet if somebody else had that row too.
+    """
     answered = {key for row in settled if row.unusable or row.example.references for key in row.keys}
+    tables = [({row.original_key for row in sheet}, sheet) for sheet in sheets]
+
+    def is_touched(keys: set[str]) -> bool:
+        telling = keys & answered
+        for table, rows in tables:
+            if table <= keys or keys <= table:  # the sheet itself, or a copy that lost or gained rows
+                if any(row.is_answered and row.original_key in keys for row in rows):
+                    return True
+            elif not any(row.revision for row in rows):  # an export may hold a part of several sheets
+                telling -= table
+        return bool(telling)
+
     offered = ({row.original_key for row in sheet if row.is_ours} for sheet in sheets)
-    return {key for keys in offered if keys.isdisjoint(answered) for key in keys}
-
-
-def apart(rows: Sequence[SettledRow], tests: Sequence[SettledRow], overlap: Overlap) -> list[SettledRow]:
-    """The rows that overlap no test row, before or after a correction of either."""
-    return _among(set(overlap.apart(versions_of(rows), versions_of(tests))), rows, tests)
-
-
-def _among(clear: set[Example], rows: Sequence[SettledRow], tests: Sequence[SettledRow]) -> list[SettledRow]:
-    keys = {key for row in tests for key in row.keys}
-    return [row for row in rows if row.versions <= clear and keys.isdisjoint(row.keys)]
+    return {key for keys in offered if keys and not is_touched(keys) for key in keys}
 
 
 def settle(annotations: Iterable[Annotation], pool_ids: Container[str]) -> list[SettledRow]:

@@ -1,6 +1,7 @@
 """What a learning curve says about the labels so far, and the step that follows from it."""
 
 from dataclasses import dataclass
+from sys import maxsize
 from typing import Literal, NamedTuple
 
 from al4nlg.labeling.curve import JackknifeScore
@@ -45,6 +46,15 @@ class Evidence:
         return self.curve[max(self.curve)]
 
 
+class Supply(NamedTuple):
+    """Where more labels can come from. A pool that is not known sets no limit."""
+
+    is_held_out: bool  # whether the test rows are, as opposed to those of a file
+    waiting: int = 0  # held-out rows with no label yet
+    unlabeled: int = maxsize
+    testable: int = maxsize  # those of them that can be held out
+
+
 class Step(NamedTuple):
     advice: str
     action: Literal["select", "evaluate", "train"]
@@ -74,30 +84,34 @@ def verdict_on(evidence: Evidence) -> tuple[Verdict, str]:
     return _without_help(evidence) or _trend(evidence, peak)
 
 
-def next_step(verdict: Verdict, evidence: Evidence, left: int | None, *, is_held_out: bool) -> Step | None:
-    """`left` counts the rows that the pool can offer, if known. `is_held_out` is about the test rows."""
+def next_step(verdict: Verdict, evidence: Evidence, supply: Supply) -> Step | None:
     labeled, test_rows = max(evidence.curve), evidence.test_rows
+    saving = f"save the model of these {counted(labeled, 'label')}"
     if verdict == "no labels":
         return None
     if verdict == "wrong metric":
         advice = f"Next, score the same {test_rows} outputs by their edits, which takes no training"
         return Step(advice, "evaluate", sari=True)
-    if verdict == "flat" or left == 0:
-        opening = "Next," if verdict == "flat" else "The pool has no row left. Give `select` a larger one, or"
-        return Step(f"{opening} save the model of these {counted(labeled, 'label')}", "train")
-
-    def rows(wanted: int) -> int:
-        return min(max(wanted, BATCH), left or max(wanted, BATCH))
+    if verdict == "flat":
+        return Step(f"Next, {saving}", "train")
 
     is_unclear = verdict == "too few test rows"
+    if is_unclear and supply.is_held_out and supply.waiting:
+        advice = f"Next, label the {counted(supply.waiting, 'held-out row')} that you left open, and run"
+        return Step(advice, "evaluate")
     if is_unclear and test_rows < max(labeled, FEWEST_TEST_ROWS):
-        count = rows(max(test_rows, TEST_ROWS - test_rows))
-        if is_held_out:
+        wanted = max(test_rows, TEST_ROWS - test_rows)
+        if not supply.is_held_out:
+            return Step(f"Next, add {counted(wanted, 'labeled row')} to your test rows, and run", "evaluate")
+        if count := min(wanted, supply.testable):
             return Step(f"Next, label {counted(count, 'more test row')}", "select", holdout=count)
-        return Step(f"Next, add {counted(count, 'labeled row')} to your test rows, and run", "evaluate")
-    reason = " to train on, which also makes a gain easier to see" * is_unclear
-    advice = f"Next, label {counted(rows(labeled), 'more row')}{reason}"
-    return Step(advice, "select", rows(labeled), drafts=verdict == "rising")
+        return Step(f"The pool has no row left to hold out. Give `select` a larger one, or {saving}", "train")
+    if count := min(max(labeled, BATCH), supply.unlabeled):
+        reason = " to train on, which also makes a gain easier to see" * is_unclear
+        return Step(
+            f"Next, label {counted(count, 'more row')}{reason}", "select", count, drafts=verdict == "rising"
+        )
+    return Step(f"The pool has no row left. Give `select` a larger one, or {saving}", "train")
 
 
 def _without_help(evidence: Evidence) -> tuple[Verdict, str] | None:
@@ -105,10 +119,11 @@ def _without_help(evidence: Evidence) -> tuple[Verdict, str] | None:
     unbeaten = [name for name, score in baselines.items() if (last - score).interval[0] <= 0]
     if not unbeaten:
         return None
-    against = max(unbeaten, key=lambda name: baselines[name].value)
+    is_blind = evidence.sari_is_missing and _A_COPY in unbeaten
+    against = _A_COPY if is_blind else max(unbeaten, key=lambda name: baselines[name].value)
     gain = last - baselines[against]
     found = f"the model of {counted(max(evidence.curve), 'label')} differs from {against} by {gain}"
-    if against == _A_COPY and evidence.sari_is_missing:
+    if is_blind:
         doubt = (
             f"{metric_title(evidence.metric)} may not see what the labels have taught, since they are edits"
         )

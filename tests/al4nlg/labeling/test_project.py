@@ -113,6 +113,17 @@ def test_a_sheet_that_came_back_as_a_copy_frees_its_open_rows():
     assert Path("labels/2.csv").exists()
 
 
+def test_a_sheet_stays_untouched_when_somebody_else_labels_one_of_its_rows():
+    begin("--n", 40)
+    fill(Path("labels/1.csv"), ["a", "b"])
+    succeeds("select", "labels", "--n", 40)
+    assert texts("labels/1.csv") & texts("labels/2.csv")
+    answer("labels/1.csv")
+    left = set(TEXTS) - texts("labels/1.csv") - texts("labels/2.csv")
+    assert f"in untouched sheets, {len(left)} unlabeled" in succeeds("select", "labels", "--n", len(left))
+    assert texts("labels/3.csv") == left
+
+
 def test_a_folder_with_other_files_gets_no_copy_of_the_pool():
     Path("shared").mkdir()
     Path("shared/budget.csv").write_bytes(b'"unclosed\0')
@@ -123,15 +134,19 @@ def test_a_folder_with_other_files_gets_no_copy_of_the_pool():
     assert "20 labeled, 20 waiting" in succeeds("select", "second")
 
     shutil.move("second", "away/second")
-    for left_behind in ("pool.csv", "shared/1.csv"):
-        assert f"Put {Path(left_behind).name} into away/second" in fails("select", "away/second")
-        shutil.copy(left_behind, "away/second")
+    assert "Put pool.csv into away/second" in fails("select", "away/second")
+    shutil.copy("pool.csv", "away/second")
+    Path("away/second/2.csv").rename("away/second/1.csv")  # the name of the labels that were left behind
+    assert "Put 1.csv into away/second under a name that is free" in fails("select", "away/second")
+    shutil.copy("shared/1.csv", "away/second/first.csv")
+    (path := Path("away/second/al4nlg.toml")).write_text(path.read_text().replace('"../shared/1.csv"', ""))
     assert "20 labeled, 40 waiting" in succeeds("select", "away/second")
 
 
-def test_a_sheet_that_is_written_elsewhere_stays_a_part_of_the_project():
+@pytest.mark.parametrize("project", [["labels"], ["pool.csv", *TASK, "--labeled", "labels"]])
+def test_a_sheet_that_is_written_elsewhere_stays_a_part_of_the_project(project):
     begin()
-    assert "move it into the folder `labels`" in succeeds("select", "labels", "--output", "outbox/ann.xlsx")
+    assert "move it into the folder `labels`" in succeeds("select", *project, "--output", "outbox/ann.xlsx")
     assert [path.name for path in Path("outbox").iterdir()] == ["ann.xlsx"]
     assert "to labels/3.xlsx" in succeeds("select", "labels", "--n", 50, "--output", "labels")
     assert texts("labels/3.xlsx").isdisjoint(texts("outbox/ann.xlsx"))
@@ -210,6 +225,33 @@ def test_the_next_command_goes_on_with_the_same_rows_and_settings(parrot, projec
     assert (command[0], "Rows: 10 labeled" in succeeds(*command)) == ("select", True)
     write_edits("test.csv", TEXTS[85:])
     assert "on 5 test rows" in succeeds(*next_command(*given))
+
+
+@pytest.mark.slow
+def test_the_next_commands_keep_the_rows_of_a_test_file_apart(parrot):
+    begin("--n", 40)
+    answer("labels/1.csv")
+    save(Path("test.csv"), [["Ticket text", "target"], *([text, "a title"] for text in TEXTS[:40])])
+    succeeds(*next_command("labels", "--test", "test.csv"))
+    assert texts("labels/2.csv") == set(TEXTS[40:]) - texts("labels/1.csv")
+    answer("labels/2.csv")
+    assert "Saved the model" in succeeds(*next_command("labels", "--test", "test.csv"))
+    assert set(parrot.known) == set(TEXTS[40:])
+    assert "on 40 test rows" in succeeds("evaluate", "labels/model-50", "--test", "test.csv")
+
+
+@pytest.mark.slow
+def test_the_next_command_holds_out_only_rows_that_can_be():
+    rows = [[f"context {n // 4} {'ab' * (n // 4)} " * 3, f"answer {n}"] for n in range(48)]
+    save(Path("questions.csv"), [["context", "answer"], *rows])
+    task = ["--task", "question_generation", "--output", "labels/1.csv"]
+    succeeds("select", "questions.csv", *task, "--holdout", 12, "--n", 6)
+    fill(Path("labels/1.csv"), [""] * 4 + ["Why is it so?"] * 14)
+    assert "label the 4 held-out rows" in succeeds("evaluate", "labels", "--points", 2)
+    fill(Path("labels/1.csv"), ["Why is it so?"] * 18)
+    command = next_command("labels")
+    assert 0 < int(command[-1]) < len(Session.open("labels").unlabeled)
+    assert "held out for testing" in succeeds(*command)
 
 
 @pytest.mark.slow

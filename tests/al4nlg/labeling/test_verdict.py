@@ -8,7 +8,7 @@ import pytest
 from al4nlg import Evaluation
 from al4nlg.labeling.commands import python_call
 from al4nlg.labeling.curve import JackknifeScore
-from al4nlg.labeling.verdict import Evidence, next_step, verdict_on
+from al4nlg.labeling.verdict import Evidence, Supply, next_step, verdict_on
 from paper_figures.report.cautions import cautions
 from paper_figures.results import read_results
 from tests.support.made_up import make, with_copy
@@ -39,6 +39,7 @@ def planted(means, rows, copy=15, seed=0, **facts):
         (FLAT, 200, {"copy": 34}, "not helped", "differs from a copy of the input"),
         (RISING, 200, {"copy": 40}, "not helped", "differs from a copy of the input by -"),
         (FLAT, 200, {"copy": 34, "sari_is_missing": True}, "wrong metric", "ROUGE-L may not see"),
+        ((35, 35, 35, 35, 35), 200, {"copy": 34.8, "sari_is_missing": True}, "wrong metric", "from a copy"),
         (FLAT, 200, {"copy": 31.5}, "too few test rows", "whether the curve is still rising"),
         (FLAT, 200, {"copied": 0.7}, "copying", "mostly returns its input"),
         ((20, 30, 40, 50, 60), 8, {}, "too few test rows", "too few test rows (8)"),
@@ -67,21 +68,24 @@ def test_identical_outputs_have_not_helped():
 
 
 @pytest.mark.parametrize(
-    ("verdict", "test_rows", "left", "call"),
+    ("verdict", "test_rows", "supply", "call"),
     [
-        ("rising", 50, None, "select(80, drafts=True)"),
-        ("rising", 50, 7, "select(7, drafts=True)"),
-        ("rising", 50, 0, 'save("model")'),
-        ("flat", 50, 500, 'save("model")'),
-        *((verdict, 50, 500, "select(80)") for verdict in ("copying", "falling", "not helped")),
-        ("wrong metric", 50, 500, 'evaluate(..., metric="sari")'),
-        ("too few test rows", 8, 500, "select(0, holdout=42)"),
-        ("too few test rows", 50, 500, "select(0, holdout=50)"),
-        ("too few test rows", 100, 500, "select(80)"),
+        ("rising", 50, {}, "select(80, drafts=True)"),
+        ("rising", 50, {"unlabeled": 7, "waiting": 3}, "select(7, drafts=True)"),
+        ("rising", 50, {"unlabeled": 0}, 'save("model")'),
+        ("flat", 50, {}, 'save("model")'),
+        *((verdict, 50, {}, "select(80)") for verdict in ("copying", "falling", "not helped")),
+        ("wrong metric", 50, {}, 'evaluate(..., metric="sari")'),
+        ("too few test rows", 8, {}, "select(0, holdout=42)"),
+        ("too few test rows", 50, {}, "select(0, holdout=50)"),
+        ("too few test rows", 50, {"testable": 15}, "select(0, holdout=15)"),
+        ("too few test rows", 50, {"testable": 0}, 'save("model")'),
+        ("too few test rows", 15, {"waiting": 35}, "evaluate(...)"),
+        ("too few test rows", 100, {}, "select(80)"),
     ],
 )
-def test_the_next_step(verdict, test_rows, left, call):
-    step = next_step(verdict, planted(RISING, test_rows), left, is_held_out=True)
+def test_the_next_step(verdict, test_rows, supply, call):
+    step = next_step(verdict, planted(RISING, test_rows), Supply(is_held_out=True, **supply))
     assert python_call(step) == f"session.{call}"
 
 
