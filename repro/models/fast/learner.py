@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -61,7 +61,14 @@ class FastLearner:
     def batch_tokens(self) -> int:
         return self.sizes.batch_tokens
 
-    def fit(self, prompts: Sequence[Prompt], targets: Sequence[str], seed: int) -> None:
+    def fit(
+        self,
+        prompts: Sequence[Prompt],
+        targets: Sequence[str],
+        seed: int,
+        after_epoch: Callable[[int], None] = lambda epoch: None,
+    ) -> None:
+        """The rate is constant, so `after_epoch` meets the model that a fit of that many epochs gives."""
         settings = self.settings
         inputs, labels = self.codec.training_ids(prompts, targets)
         self.codec.alphabet.resize(self.base)
@@ -71,9 +78,13 @@ class FastLearner:
         read_weights(self.base, self.weights)
 
         def batches() -> Iterator[Batch]:
+            seen = 0
             for rows in training_batches(len(inputs), settings.training, seed):
                 yield [inputs[row] for row in rows], [labels[row] for row in rows]
                 bar.update(len(rows))
+                seen += len(rows)
+                if seen % len(inputs) == 0:
+                    after_epoch(seen // len(inputs))
 
         with (
             seeded_dropout(self.architecture.dropout_rate, seed, settings.device) as drop,
