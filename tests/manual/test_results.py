@@ -23,20 +23,16 @@ def row_of_the_manual(heading, section=""):
 
 
 @pytest.mark.parametrize("name", RECORDS)
-def test_a_record_is_a_run_of_its_preset_and_whole_unless_the_manual_counts_its_part(name):
+def test_a_record_is_a_run_of_its_preset_and_whole(name):
     recorded = json.loads((ROOT / "results" / name / "results/study.json").read_text())["settings"]
     shared = set(recorded) - {"engine", "precision"}  # a preset leaves these to the machine
     preset = load_study(name).model_dump(mode="json", include=shared)
     assert {"schedule", "repetitions", "learning_rate", "seed"} <= set(preset)
     assert preset == {key: recorded[key] for key in preset}
-    results = read_results(ROOT / "results" / name)
-    if results.shortfall:
-        rounds = results.scores.groupby("repetition").size()
-        assert rounds.nunique() == 1
-        assert f"{len(rounds)} of {results.repetitions}" in row_of_the_manual("Repetitions")
+    assert not read_results(ROOT / "results" / name).shortfall
 
 
-@pytest.mark.parametrize("name", ["control", "redundant", "redundant_high_rate", "tournament"])
+@pytest.mark.parametrize("name", ["control", "long_tail", "redundant", "redundant_high_rate", "tournament"])
 def test_the_false_alarms_in_the_manual_are_the_recorded_ones(name):
     results = read_results(ROOT / "results" / name)
     alarms = false_alarms(results)
