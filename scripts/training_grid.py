@@ -19,8 +19,8 @@ from al4nlg.labeling.project import DEFAULT_MODEL
 from data_prep.csv_writing import csv_text
 from data_prep.examples import Example
 from data_prep.tasks import Task, make_task
+from repro.copying import copy_baseline
 from repro.metrics import make_metric
-from repro.metrics.metric import main_texts
 from repro.metrics.words import splitting_for
 from repro.models.fast.learner import FastLearner
 from repro.models.learner import Training
@@ -71,12 +71,12 @@ class Dataset:
         return cls(task, data.train, data.test)
 
     def row(self, epochs: int, outputs: list[str]) -> Row:
-        def score(name: str, texts: list[str]) -> float:
-            metric = make_metric(name, "cpu", splitting=splitting_for(self.task.language), task=self.task)
-            return metric.corpus(texts, self.test).value
-
-        name, inputs = self.task.metric, main_texts(self.test, self.task)
-        return Row(epochs, name, score(name, outputs), score("sari", outputs), score(name, inputs))
+        task, test, splitting = self.task, self.test, splitting_for(self.task.language)
+        own, sari = (
+            make_metric(name, "cpu", splitting=splitting, task=task) for name in (task.metric, "sari")
+        )
+        scores = own.corpus(outputs, test), sari.corpus(outputs, test), copy_baseline(own, test, task)
+        return Row(epochs, task.metric, *(score.value for score in scores))
 
 
 def outputs_by_epochs(run: Run, data: Dataset, device: str | None) -> dict[int, list[str]]:

@@ -289,7 +289,7 @@ class Session:
         waiting = sum(not example.references for example in state.held_out)
         if self._ledger.pool.sheet is None:
             return Supply(is_held_out, waiting)
-        testable = state.testable(state.unlabeled, self._ledger.overlap)
+        testable = state.testable(state.unlabeled, self._ledger.overlap) if is_held_out else ()
         return Supply(is_held_out, waiting, len(state.unlabeled), len(testable))
 
     def _with_command(self, step: Step, test: Rows | None, scoring: Mapping[str, object]) -> Step:
