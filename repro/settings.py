@@ -58,6 +58,7 @@ class StudySettings(BaseModel):
     batch_size: Annotated[Count, Binds.TRAINING, STATED] = Training.batch_size
     learning_rate: Annotated[Positive, Binds.TRAINING, STATED] = Training.learning_rate
     max_grad_norm: Annotated[Positive, Binds.TRAINING] = Training.max_grad_norm
+    average_weights: Annotated[bool, Binds.TRAINING] = Training.average_weights
     max_input_tokens: Annotated[Count, Binds.EVERYTHING] = EngineSettings.max_input_tokens
     num_beams: Annotated[Count, Binds.EVERYTHING] = 1  # for the test outputs only
 

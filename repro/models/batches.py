@@ -1,22 +1,24 @@
 """Which examples go through the model together, alike in both engines, and a pass's progress bar."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
-from repro.models.learner import Training
 
-
-def training_batches(count: int, training: Training, seed: int) -> Iterator[list[int]]:
+def training_batches(
+    count: int, epochs: int, batch_size: int, seed: int, after_epoch: Callable[[int], None] | None = None
+) -> Iterator[list[int]]:
     """Shuffle anew in each epoch, and keep the last partial batch."""
     rng = np.random.default_rng(seed)
-    for _ in range(training.epochs):
+    for epoch in range(1, epochs + 1):
         order = rng.permutation(count).tolist()
-        for start in range(0, count, training.batch_size):
-            yield order[start : start + training.batch_size]
+        for start in range(0, count, batch_size):
+            yield order[start : start + batch_size]
+        if after_epoch and count:
+            after_epoch(epoch)
 
 
 def length_sorted_batches(lengths: Sequence[int], batch_tokens: int) -> Iterator[list[int]]:

@@ -24,7 +24,7 @@ from repro.errors import ModelError, SettingsError
 from repro.models.batches import length_sorted_batches, training_batches
 from repro.models.checkpoints import Checkpoint, fetch_checkpoint
 from repro.models.devices import seeded
-from repro.models.learner import Floats, Training
+from repro.models.learner import Floats
 from repro.models.out_of_memory import BatchSplitter, Rows, map_batches, memory_needed_for
 from repro.models.pretrained import load_tokenizer, loading, save_weights
 
@@ -40,12 +40,13 @@ _Tokenize = Callable[[str], list[int]]
 
 
 @dataclass(frozen=True)
-class ClassifierTraining(Training):
+class ClassifierTraining:
     """AdamW with a linear warm-up and decay. The paper states none of these values."""
 
     epochs: int = 2
     batch_size: int = 32
     learning_rate: float = 2e-5
+    max_grad_norm: float = 1.0
     warmup_share: float = 0.1
     weight_decay: float = 0.01
     max_tokens: int = 128
@@ -198,7 +199,7 @@ def _fit(model: Any, rows: list[list[int]], labels: list[int], training: Classif
     schedule = transformers.get_linear_schedule_with_warmup(
         optimizer, int(training.warmup_share * steps), steps
     )
-    batches = training_batches(len(rows), training, training.seed)
+    batches = training_batches(len(rows), training.epochs, training.batch_size, training.seed)
     splitter = BatchSplitter(setting=None)
 
     def backward(parts: list[Rows]) -> Any:

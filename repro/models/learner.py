@@ -45,6 +45,7 @@ class Training:
     batch_size: int = 8
     learning_rate: float = 5e-5
     max_grad_norm: float = 1.0
+    average_weights: bool = False  # end with a `WeightAverage` of the epochs, which the paper does not
 
 
 @dataclass(frozen=True)

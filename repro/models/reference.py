@@ -17,6 +17,7 @@ from transformers.optimization import Adafactor
 
 from data_prep.tasks import Prompt
 from repro.errors import ModelError
+from repro.models.averaging import WeightAverage
 from repro.models.batches import length_sorted_batches, progress_bar, training_batches
 from repro.models.checkpoints import Checkpoint
 from repro.models.devices import memory_limited_by, restoring_python_random, seeded
@@ -61,6 +62,8 @@ class ReferenceLearner:
         optimizer = Adafactor(
             self.model.parameters(), lr=training.learning_rate, scale_parameter=False, relative_step=False
         )
+        average = WeightAverage(dict(self.model.named_parameters()))
+        after_epoch = average.add if training.average_weights else None
 
         def backward(parts: list[Rows]) -> Any:
             """The loss is the mean over the batch's target tokens, also when memory forces several parts."""
@@ -79,7 +82,9 @@ class ReferenceLearner:
             memory_limited_by("max_input_tokens", settings.max_input_tokens),
             progress_bar("training", training.epochs * len(inputs), settings.show_progress) as bar,
         ):
-            for rows in training_batches(len(inputs), training, seed):
+            for rows in training_batches(
+                len(inputs), training.epochs, training.batch_size, seed, after_epoch
+            ):
                 loss = splitter.run(rows, backward)
                 norm = accelerator.clip_grad_norm_(self.model.parameters(), training.max_grad_norm)
                 if not (loss.isfinite() and norm.isfinite()):
@@ -87,6 +92,7 @@ class ReferenceLearner:
                 optimizer.step()
                 self._losses.append(float(loss))
                 bar.update(len(rows))
+        average.apply()
         optimizer.zero_grad(set_to_none=True)
 
     def early_loss(self) -> float:

@@ -10,6 +10,7 @@ import torch
 
 from data_prep.tasks import Prompt
 from repro.errors import ModelError
+from repro.models.averaging import WeightAverage
 from repro.models.batches import length_sorted_batches, progress_bar, training_batches
 from repro.models.checkpoints import Checkpoint
 from repro.models.devices import memory_limited_by
@@ -28,7 +29,7 @@ from repro.models.fast.folded import inference_model
 from repro.models.fast.kernels import Dropout, keep_freed_memory, no_dropout, seeded_dropout
 from repro.models.fast.model import T5
 from repro.models.fast.training import Batch, train
-from repro.models.fast.weights import architecture_of, empty_stacks, read_weights, write_weights
+from repro.models.fast.weights import Weights, architecture_of, empty_stacks, read_weights, write_weights
 from repro.models.generation import greedy_config, uniform_draws
 from repro.models.learner import EngineSettings, Floats, Output
 from repro.models.out_of_memory import BatchSplitter, Rows, map_batches, memory_needed_for
@@ -66,33 +67,38 @@ class FastLearner:
         prompts: Sequence[Prompt],
         targets: Sequence[str],
         seed: int,
-        after_epoch: Callable[[int], None] = lambda epoch: None,
+        watch: Callable[[int, Weights], None] = lambda epoch, averaged: None,
     ) -> None:
-        """The rate is constant, so `after_epoch` meets the model that a fit of that many epochs gives."""
-        settings = self.settings
+        """The rate is constant, so after each epoch `watch` meets what a fit of that many epochs gives."""
+        settings, training = self.settings, self.settings.training
         inputs, labels = self.codec.training_ids(prompts, targets)
         self.codec.alphabet.resize(self.base)
         if self.weights["embedding"].shape[2] != self.base.config.vocab_size:
             self.weights.clear()  # first, because two copies may not fit in memory
             self.weights = empty_stacks(self.base, torch.device(settings.device))
         read_weights(self.base, self.weights)
+        average = WeightAverage(self.weights)
+
+        def after_epoch(epoch: int) -> None:
+            if training.average_weights:
+                average.add(epoch)
+            watch(epoch, average.means)
 
         def batches() -> Iterator[Batch]:
-            seen = 0
-            for rows in training_batches(len(inputs), settings.training, seed):
+            for rows in training_batches(
+                len(inputs), training.epochs, training.batch_size, seed, after_epoch
+            ):
                 yield [inputs[row] for row in rows], [labels[row] for row in rows]
                 bar.update(len(rows))
-                seen += len(rows)
-                if seen % len(inputs) == 0:
-                    after_epoch(seen // len(inputs))
 
         with (
             seeded_dropout(self.architecture.dropout_rate, seed, settings.device) as drop,
             memory_limited_by("max_input_tokens", settings.max_input_tokens),
-            progress_bar("training", settings.training.epochs * len(inputs), settings.show_progress) as bar,
+            progress_bar("training", training.epochs * len(inputs), settings.show_progress) as bar,
         ):
-            loss = train(self.architecture, self.weights, batches(), settings.training, self.dtype, drop)
+            loss = train(self.architecture, self.weights, batches(), training, self.dtype, drop)
             self._early_loss = float(loss)
+        average.apply()
         if not math.isfinite(self._early_loss):
             raise ModelError("the training loss or its gradient is not finite: lower learning_rate")
 

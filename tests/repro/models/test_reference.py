@@ -6,7 +6,7 @@ import transformers
 from repro.errors import ModelError
 from repro.models.batches import training_batches
 from repro.models.checkpoints import fetch_checkpoint
-from repro.models.learner import EngineSettings, Training
+from repro.models.learner import EngineSettings
 from repro.models.reference import ReferenceLearner
 from tests.support.tiny_models import prompts_of, sentences, tiny_gpt2, tiny_t5
 
@@ -43,7 +43,7 @@ def test_training_gives_the_trainers_weights(tmp_path):
         {"input_ids": tokenizer(prompt.text).input_ids, "labels": tokenizer(target).input_ids}
         for prompt, target in zip(PROMPTS, TARGETS, strict=True)
     ]
-    order = iter([row for batch in training_batches(20, Training(), seed=7) for row in batch])
+    order = iter([row for batch in training_batches(20, 3, 8, seed=7) for row in batch])
 
     class SameOrder(torch.utils.data.Sampler):
         def __init__(self):

@@ -10,7 +10,7 @@ from data_prep.tasks import TASKS, Prompt
 from repro.errors import ModelError
 from repro.models import tokens
 from repro.models.batches import length_sorted_batches, training_batches
-from repro.models.learner import EngineSettings, Training
+from repro.models.learner import EngineSettings
 from repro.models.tokens import Codec
 from tests.support.architectures import bart, byt5
 from tests.support.tiny_models import prompts_of, sentences, tiny_gpt2, tiny_t5
@@ -134,7 +134,7 @@ def test_a_chat_template_wraps_the_prompt_and_survives_shortening_or_is_refused(
 
 
 def test_every_epoch_has_each_example_once_and_a_partial_batch():
-    batches = list(training_batches(20, Training(), seed=0))
+    batches = list(training_batches(20, epochs=3, batch_size=8, seed=0))
     assert [len(batch) for batch in batches] == [8, 8, 4] * 3
     epochs = [[row for batch in batches[start : start + 3] for row in batch] for start in (0, 3, 6)]
     assert all(sorted(epoch) == list(range(20)) for epoch in epochs)

@@ -46,6 +46,7 @@ CHANGES = {
     "batch_size": (1, OTHER),
     "learning_rate": (0.01, OTHER),
     "max_grad_norm": (0.5, OTHER),
+    "average_weights": (True, OTHER),
     "max_input_tokens": (100, OTHER),
     "num_beams": (2, OTHER),
     "idds_weight": (0.1, OTHER),

@@ -42,11 +42,13 @@ def test_tokens_entropies_and_embeddings(checkpoint):
     assert_same_predictions(*both_engines(checkpoint, SETTINGS), PROMPTS)
 
 
-@pytest.mark.parametrize("max_grad_norm", [1.0, 1e6], ids=["clipped", "unclipped"])
-def test_weights_after_nine_steps(checkpoint, max_grad_norm):
-    fast, reference = both_engines(
-        checkpoint, replace(SETTINGS, training=Training(max_grad_norm=max_grad_norm))
-    )
+@pytest.mark.parametrize(
+    "training",
+    [Training(), Training(max_grad_norm=1e6), Training(average_weights=True)],
+    ids=["clipped", "unclipped", "averaged"],
+)
+def test_weights_after_nine_steps(checkpoint, training):
+    fast, reference = both_engines(checkpoint, replace(SETTINGS, training=training))
     for learner in (fast, reference):
         learner.fit(PROMPTS, TARGETS, seed=3)
     pairs = pair_up(fast.base, fast.weights)
@@ -55,6 +57,23 @@ def test_weights_after_nine_steps(checkpoint, max_grad_norm):
     assert distance(fast, reference.model) < 1e-5
     assert fast.early_loss() == pytest.approx(reference.early_loss(), abs=1e-5)
     assert fast.early_loss() > 1
+
+
+def test_averaged_weights_count_each_epoch_by_its_number_and_a_later_fit_starts_afresh(t5):
+    def fitted(**changes):
+        training = Training(learning_rate=1e-2, **changes)
+        learner = FastLearner(t5, replace(SETTINGS, training=training))
+        learner.fit(PROMPTS[:9], TARGETS[:9], seed=3)
+        return learner
+
+    first, second, third = (fitted(epochs=epochs).weights for epochs in (1, 2, 3))
+    averaged = fitted(epochs=3, average_weights=True)
+    for name, weights in averaged.weights.items():
+        expected = (first[name] + 2 * second[name] + 3 * third[name]) / 6
+        np.testing.assert_allclose(weights, expected, atol=1e-5, rtol=0)
+        assert (weights - third[name]).abs().max() > 1e-3
+    averaged.fit([], [], seed=0)
+    assert distance(averaged, averaged.base) == 0
 
 
 @pytest.mark.parametrize(
