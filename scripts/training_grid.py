@@ -4,6 +4,7 @@ Each run adds its rows to the CSV file and is skipped from then on, so the grid 
 split between processes by task or seed.
 """
 
+import copy
 import csv
 import json
 from dataclasses import dataclass
@@ -13,9 +14,9 @@ from typing import NamedTuple
 
 import click
 
+from al4nlg.labeling.defaults import SMALL
 from al4nlg.labeling.model import SessionModel
 from al4nlg.labeling.picking import shuffled
-from al4nlg.labeling.project import DEFAULT_MODEL
 from data_prep.csv_writing import csv_text
 from data_prep.examples import Example
 from data_prep.tasks import Task, make_task
@@ -23,19 +24,21 @@ from repro.copying import copy_baseline
 from repro.metrics import make_metric
 from repro.metrics.words import splitting_for
 from repro.models.fast.learner import FastLearner
+from repro.models.fast.weights import Weights
 from repro.models.learner import Training
 from repro.run.preparation import Preparation
 from repro.store.layout import Layout
 from repro.study import Study, load_study
 
-# Each task with the preset that defines it. The last two are not looked at until a rule has been chosen.
-CHOOSING = {"slurp": "long_tail", "disflqa": "tournament", "reframing": "tournament", "demo_tickets": "demo"}
-CONFIRMING = {"scitldr": "tournament", "mscoco": "pilot"}
+# Each task with the preset that defines it. The second group is not looked at until a rule has been chosen.
+CHOOSING = {"slurp": "long_tail", "disflqa": "tournament", "reframing": "tournament"}
+CONFIRMING = {"demo_tickets": "demo", "mscoco": "pilot", "scitldr": "tournament"}
 PRESETS = CHOOSING | CONFIRMING
 SEEDS, LABELS, TEST_ROWS = (1, 2, 3), (20, 100), 100
 FEWER_TEST_ROWS = {"demo_tickets": 60}  # it has 180 rows in all
 PAPER = Training()
 EPOCHS = {PAPER.learning_rate: (PAPER.epochs,), 2e-4: (3, 6, 12), 5e-4: (3, 6, 12), 1e-3: (3, 6, 12)}
+AVERAGED_EPOCHS = {5e-4: (6, 12), 1e-3: (6, 12)}
 
 
 class Run(NamedTuple):
@@ -50,6 +53,7 @@ class Row(NamedTuple):
     """What a run gives after so many epochs. The scores are on the test rows."""
 
     epochs: int
+    averaged: bool
     metric: str
     score: float
     sari: float
@@ -70,31 +74,37 @@ class Dataset:
         task = make_task(task.name, prompt=task.template, metric=task.metric, language=task.language)
         return cls(task, data.train, data.test)
 
-    def row(self, epochs: int, outputs: list[str]) -> Row:
+    def row(self, epochs: int, averaged: bool, outputs: list[str]) -> Row:
         task, test, splitting = self.task, self.test, splitting_for(self.task.language)
         own, sari = (
             make_metric(name, "cpu", splitting=splitting, task=task) for name in (task.metric, "sari")
         )
         scores = own.corpus(outputs, test), sari.corpus(outputs, test), copy_baseline(own, test, task)
-        return Row(epochs, task.metric, *(score.value for score in scores))
+        return Row(epochs, averaged, task.metric, *(score.value for score in scores))
 
 
-def outputs_by_epochs(run: Run, data: Dataset, device: str | None) -> dict[int, list[str]]:
+def outputs_by_epochs(run: Run, data: Dataset, device: str | None) -> list[tuple[int, bool, list[str]]]:
     """The models are those that `al4nlg train` makes of these labels with these settings."""
     drawn, wanted = shuffled(data.pool, run.seed)[: run.labels], EPOCHS[run.learning_rate]
     labeled = sorted(drawn, key=lambda example: example.content)  # as a session holds them
-    study = Study(
-        name=run.task, model=run.model, seed=run.seed, learning_rate=run.learning_rate, epochs=max(wanted)
-    )
+    training = {"learning_rate": run.learning_rate, "epochs": max(wanted), "average_weights": True}
+    study = Study.model_validate({"name": run.task, "model": run.model, "seed": run.seed, **training})
     model = SessionModel(study, data.task, lambda: labeled, device, keep_limit=False, progress=False)
-    learner, outputs = FastLearner(model.checkpoint, model.codec.settings), {}
+    learner, outputs = FastLearner(model.checkpoint, model.codec.settings), []
 
-    def test(epochs: int) -> None:
+    def generate(weights: Weights) -> list[str]:
+        twin = copy.copy(learner)
+        twin.weights = weights
+        return [each.text for each in twin.generate([*map(data.task.prompt, data.test)])]
+
+    def test(epochs: int, averaged: Weights) -> None:
         if epochs in wanted:
-            outputs[epochs] = [each.text for each in learner.generate([*map(data.task.prompt, data.test)])]
+            outputs.append((epochs, False, generate(learner.weights)))
+        if epochs in AVERAGED_EPOCHS.get(run.learning_rate, ()):
+            outputs.append((epochs, True, generate(averaged)))
 
     model.train(labeled)  # which only notes the lesson
-    learner.fit(*model.lesson, after_epoch=test)
+    learner.fit(*model.lesson, watch=test)
     return outputs
 
 
@@ -107,7 +117,7 @@ def recorded_runs(scores: Path) -> set[Run]:
 @click.command()
 @click.argument("tasks", nargs=-1, required=True, type=click.Choice(list(PRESETS)))
 @click.option("--seed", "seeds", multiple=True, default=SEEDS, show_default=True)
-@click.option("--model", default=DEFAULT_MODEL, show_default=True)
+@click.option("--model", default=SMALL, show_default=True)
 @click.option("--scores", type=Path, default="docs/training_grid.csv", show_default=True)
 @click.option(
     "--out", type=Path, default="out/training_grid", show_default=True, help="For data and outputs."
@@ -134,7 +144,7 @@ def main(
             outputs = outputs_by_epochs(run, data, device)
             with (out / "outputs.jsonl").open("a") as file:
                 file.write(json.dumps({**run._asdict(), "outputs": outputs}) + "\n")
-            rows = csv_text([], ([*run, *data.row(*each)] for each in outputs.items())).lstrip()
+            rows = csv_text([], ([*run, *data.row(*each)] for each in outputs)).lstrip()
             with scores.open("a") as file:
                 file.write(rows)
             click.echo(rows, nl=False)

@@ -10,9 +10,10 @@ import click
 
 from al4nlg.cli import options
 from al4nlg.labeling.batch_files import LABEL_STUDIO
+from al4nlg.labeling.defaults import SMALL, T5_TRAINING
 from al4nlg.labeling.folders import PAGE
 from al4nlg.labeling.keys import UNUSABLE
-from al4nlg.labeling.project import DEFAULT_MODEL, is_project, next_sheet
+from al4nlg.labeling.project import is_project, next_sheet
 from al4nlg.labeling.saved import RECIPE
 from al4nlg.labeling.session import POINTS, Session
 from al4nlg.labeling.verdict import BATCH, TEST_ROWS
@@ -44,6 +45,10 @@ class ManySheets(click.Command):
 
 def _all_of(*decorators: Decorator) -> Decorator:
     return lambda command: reduce(lambda inner, decorate: decorate(inner), reversed(decorators), command)
+
+
+def _by_architecture(key: str) -> str:
+    return f"[default: {getattr(T5_TRAINING, key)} for a T5, else {getattr(Training, key)}]"
 
 
 def _columns(_: click.Context, __: click.Parameter, renamings: Sequence[str]) -> dict[str, list[str]]:
@@ -78,9 +83,16 @@ task_options = _all_of(
     ),
 )  # fmt: skip
 training_options = _all_of(
-    click.option("--model", help=f"A Hugging Face model or a folder.  [default: {DEFAULT_MODEL}]"),
-    click.option("--epochs", type=options.COUNT, help=f"[default: {Training.epochs}]"),
-    click.option("--learning-rate", type=float, help=f"[default: {Training.learning_rate}]"),
+    click.option(
+        "--model", help=f"A Hugging Face model or a folder.  [default: {SMALL}, or a larger one on a GPU]"
+    ),
+    click.option("--epochs", type=options.COUNT, help=_by_architecture("epochs")),
+    click.option("--learning-rate", type=float, help=_by_architecture("learning_rate")),
+    click.option(
+        "--average-weights/--no-average-weights",
+        default=None,
+        help=f"End with the average of the epochs' weights.  {_by_architecture('average_weights')}",
+    ),
     click.option("--batch-size", type=options.COUNT, help=f"In training.  [default: {Training.batch_size}]"),
     click.option("--seed", type=int, help="[default: 0]"),
 )

@@ -11,8 +11,8 @@ from al4nlg.labeling.verdict import Step
 from data_prep.tables.columns import Columns
 
 _OPTIONS = (  # that `select`, `evaluate` and `train` all have
-    "task", "prompt", "model", "epochs", "learning_rate", "batch_size", "seed", "max_input_tokens",
-    "max_new_tokens",
+    "task", "prompt", "model", "epochs", "learning_rate", "batch_size", "average_weights", "seed",
+    "max_input_tokens", "max_new_tokens",
 )  # fmt: skip
 
 
@@ -65,8 +65,12 @@ def shell_command(
 
 
 def _repeated(key: str, values: Sequence[object]) -> Iterator[str]:
+    flag = key.replace("_", "-")
     for value in values:
-        yield from (f"--{key.replace('_', '-')}", str(value))
+        if isinstance(value, bool):
+            yield f"--{flag}" if value else f"--no-{flag}"
+        else:
+            yield from (f"--{flag}", str(value))
 
 
 def _renamings(columns: Columns) -> list[str]:

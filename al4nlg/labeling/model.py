@@ -6,6 +6,7 @@ from dataclasses import asdict, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
+from al4nlg.labeling.defaults import model_for, training_for
 from data_prep.examples import Example
 from data_prep.hashing import text_sha256
 from data_prep.tasks import Prompt, Task
@@ -49,14 +50,20 @@ class SessionModel(DeferredLearner):
     ) -> None:
         super().__init__(lambda: self._engine)
         self.study, self.task, self.seeds = study, task, Seeds(study.seed, "", 1)
-        self._labeled, self._device, self.keep_limit, self._progress = labeled, device, keep_limit, progress
+        self._labeled, self._requested_device = labeled, device
+        self.keep_limit, self._progress = keep_limit, progress
         self._codec: tuple[list[str], Codec] | None = None  # with the labels that it follows
         self._unaudited: tuple[str, Sequence[Example]] | None = None
         self._audited: set[tuple[str, int]] = set()
 
     @cached_property
+    def name(self) -> str:
+        """Known only once it is needed, because finding the device imports PyTorch."""
+        return model_for(self.study, self._device)
+
+    @cached_property
     def checkpoint(self) -> Checkpoint:
-        return fetch_checkpoint(self.study.locate(self.study.model), self.study.revision)
+        return fetch_checkpoint(self.study.locate(self.name), self.study.revision)
 
     @property
     def codec(self) -> "Codec":
@@ -107,7 +114,7 @@ class SessionModel(DeferredLearner):
             self._engine.configure(settings)
             self._learned = None
         if self.lesson.prompts and not self.is_fitted:
-            log.info("Fine-tuning %s on %d labels.", self.study.model, len(self.lesson.prompts))
+            log.info("Fine-tuning %s on %d labels.", self.name, len(self.lesson.prompts))
         return super().fitted()
 
     @cached_property
@@ -116,12 +123,18 @@ class SessionModel(DeferredLearner):
         return load_learner(engine, self.checkpoint, self.codec.settings)
 
     @cached_property
-    def _settings(self) -> EngineSettings:
-        from repro.models.devices import resolve_device, resolve_precision
+    def _device(self) -> str:
+        from repro.models.devices import resolve_device
 
-        study, device = self.study, resolve_device(self._device)
+        return resolve_device(self._requested_device)
+
+    @cached_property
+    def _settings(self) -> EngineSettings:
+        from repro.models.devices import resolve_precision
+
+        study, device = self.study, self._device
         settings = study.engine_settings(device, resolve_precision(study.precision, device), self.task)
-        return replace(settings, show_progress=self._progress)
+        return replace(settings, training=training_for(study, self.checkpoint), show_progress=self._progress)
 
     def _codec_for(self, labels: list[str]) -> "Codec":
         from repro.models.tokens import Codec

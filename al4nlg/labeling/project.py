@@ -30,7 +30,6 @@ from repro.study import read_toml, suggestion
 log = logging.getLogger(__name__)
 
 PROJECT = "al4nlg.toml"
-DEFAULT_MODEL = "google/flan-t5-small"
 _COMMENT = "# The settings of this labeling project. Relative paths start from this folder."
 _OF_THE_FOLDER = {"format", "pool", "labeled", "sheet_suffix"}  # the other keys are a Session's arguments
 
@@ -46,7 +45,7 @@ class Project(BaseModel):
     sheet_suffix: str = ".xlsx"
     task: str | None = None
     prompt: str | None = None
-    model: str = DEFAULT_MODEL
+    model: str | None = None  # the default depends on the device
     revision: str | None = None
     metric: str | None = None
     language: str | None = None
@@ -55,6 +54,7 @@ class Project(BaseModel):
     batch_size: Count | None = None
     learning_rate: Positive | None = None
     max_grad_norm: Positive | None = None
+    average_weights: bool | None = None
     max_input_tokens: Count | None = None
     max_new_tokens: Count | None = None
     clean_up_spaces: bool | None = None
@@ -81,7 +81,7 @@ def settings_of(folder: Path) -> dict[str, Any]:
     """As a Session takes them."""
     project = _read(folder)
     settings = project.model_dump(exclude=_OF_THE_FOLDER, exclude_none=True)
-    if (model := folder / home_expanded(project.model)).is_dir():
+    if project.model and (model := folder / home_expanded(project.model)).is_dir():
         settings["model"] = str(model)
     return settings
 
@@ -103,7 +103,7 @@ def files_of(folder: Path, key: str) -> list[Path]:
 def arguments_of(folder: Path, changes: Mapping[str, Any]) -> tuple[dict[str, Any], list[Path]]:
     """A Session's arguments and the files of labels. `changes` replace the stored settings."""
     stored = settings_of(folder)
-    if changes.get("model", stored["model"]) != stored["model"]:
+    if changes.get("model") not in (None, stored.get("model")):
         stored.pop("revision", None)
     if changes.get("task") in TASKS or changes.get("prompt"):  # another prompt may show other columns
         template = changes.get("prompt") or TASKS[changes["task"]].template
@@ -149,7 +149,7 @@ def _updated(
     project: Project, sheet: Path, pool: Sequence[Path], labels: Sequence[Path], settings: Mapping[str, Any]
 ) -> Project:
     folder = sheet.parent.resolve()
-    names = (*project.pool, *project.labeled, project.model)
+    names = (*project.pool, *project.labeled, *filter(None, [project.model]))
     known = {(folder / home_expanded(name)).resolve(): name for name in names}
 
     def name_of(path: Path) -> str:

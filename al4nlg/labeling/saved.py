@@ -3,6 +3,7 @@
 import json
 import shutil
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,7 +16,6 @@ from data_prep.tables.columns import TARGET_ROLES, Names
 from repro.errors import SettingsError
 from repro.models.learner import Learner
 from repro.store.local_paths import last_name
-from repro.study import TRAINING_KEYS
 
 RECIPE = "al4nlg.json"
 _UNFINISHED = ".unfinished"  # while this folder exists, whatever stands beside it is from a save that failed
@@ -40,7 +40,7 @@ class Recipe(BaseModel):
 
 def recipe_of(model: SessionModel, names: Names, labeled: Sequence[Example], metric: str) -> Recipe:
     task, study, settings = model.task, model.study, model.codec.settings
-    base = {"model": last_name(study.model), "revision": model.checkpoint.revision, "labels": len(labeled)}
+    base = {"model": last_name(model.name), "revision": model.checkpoint.revision, "labels": len(labeled)}
     return Recipe(
         task=task.name,
         prompt=task.template,
@@ -51,7 +51,7 @@ def recipe_of(model: SessionModel, names: Names, labeled: Sequence[Example], met
         columns={ours: list(theirs) for ours, theirs in names.items() if ours not in TARGET_ROLES},
         max_input_tokens=study.max_input_tokens,
         max_new_tokens=settings.max_new_tokens,
-        trained=base | study.model_dump(include={"seed", *TRAINING_KEYS}),
+        trained=base | {"seed": study.seed} | asdict(settings.training),
         trained_on=sorted(_trained_on(model) | set(map(text_key, labeled))),
     )
 
@@ -65,7 +65,7 @@ def refuse_trained_on(model: SessionModel, test: Sequence[Example]) -> None:
     known = _trained_on(model)
     if seen := [example for example in test if text_key(example) in known]:
         raise SettingsError(
-            f"{model.study.model} was trained on {len(seen)} of the {len(test)} test rows, such as the id "
+            f"{model.name} was trained on {len(seen)} of the {len(test)} test rows, such as the id "
             f"{seen[0].id!r}. Test it on other rows"
         )
 
@@ -76,7 +76,7 @@ def _trained_on(model: SessionModel) -> set[str]:
 
 
 def _recipe_of_base(model: SessionModel) -> Recipe | None:
-    return read_recipe(Path(model.study.locate(model.study.model)))
+    return read_recipe(Path(model.study.locate(model.name)))
 
 
 def check_model_folder(folder: Path) -> None:

@@ -18,14 +18,7 @@ from al4nlg.labeling.ledger import Ledger
 from al4nlg.labeling.model import SessionModel
 from al4nlg.labeling.picking import BatchRow, Drafter, Picker
 from al4nlg.labeling.prediction import Prediction
-from al4nlg.labeling.project import (
-    DEFAULT_MODEL,
-    arguments_of,
-    files_of,
-    is_project,
-    next_sheet,
-    recording,
-)
+from al4nlg.labeling.project import arguments_of, files_of, is_project, next_sheet, recording
 from al4nlg.labeling.saved import (
     RECIPE,
     check_model_folder,
@@ -78,7 +71,7 @@ class Session:
         progress: bool = True,
         **settings: Any,
     ) -> None:
-        self._settings = {**settings, "model": str(model or DEFAULT_MODEL)}
+        self._settings = settings | ({"model": str(model)} if model else {})
         study = self._study_of("random", 1)
         if study.num_beams > 1:
             raise SettingsError("num_beams is for studies only: labeling decodes greedily")
