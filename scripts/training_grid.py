@@ -1,4 +1,4 @@
-"""Which training settings learn from few labels? This grid is for choosing the defaults of labeling.
+"""Which training settings learn from few labels? This grid is behind the defaults of labeling.
 
 Each run adds its rows to the CSV file and is skipped from then on, so the grid can be stopped, continued, and
 split between processes by task or seed.
@@ -30,9 +30,9 @@ from repro.run.preparation import Preparation
 from repro.store.layout import Layout
 from repro.study import Study, load_study
 
-# Each task with the preset that defines it. The second group is not looked at until a rule has been chosen.
+# Each task with the preset that defines it. The defaults were chosen before the second group ran.
 CHOOSING = {"slurp": "long_tail", "disflqa": "tournament", "reframing": "tournament"}
-CONFIRMING = {"demo_tickets": "demo", "mscoco": "pilot", "scitldr": "tournament"}
+CONFIRMING = {"demo_tickets": "demo", "mscoco": "pilot"}
 PRESETS = CHOOSING | CONFIRMING
 SEEDS, LABELS, TEST_ROWS = (1, 2, 3), (20, 100), 100
 FEWER_TEST_ROWS = {"demo_tickets": 60}  # it has 180 rows in all

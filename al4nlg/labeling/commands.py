@@ -12,7 +12,7 @@ from data_prep.tables.columns import Columns
 
 _OPTIONS = (  # that `select`, `evaluate` and `train` all have
     "task", "prompt", "model", "epochs", "learning_rate", "batch_size", "average_weights", "seed",
-    "max_input_tokens", "max_new_tokens",
+    "max_input_tokens", "max_new_tokens", "device",
 )  # fmt: skip
 
 

@@ -10,7 +10,7 @@ from repro.study import TRAINING_KEYS, Study
 # Chosen by scripts/training_grid.py. Other architectures are usually tuned at far lower rates than a T5.
 T5_TRAINING = Training(epochs=12, learning_rate=5e-4, average_weights=True)
 SMALL, BASE, LARGE = (f"google/flan-t5-{size}" for size in ("small", "base", "large"))
-_GPU_BYTES_FOR_LARGE = 20e9
+_GPU_BYTES_FOR_LARGE = 23e9  # a card that is sold as 24 GB
 
 
 def model_for(study: Study, device: str) -> str:
@@ -20,7 +20,8 @@ def model_for(study: Study, device: str) -> str:
         return study.model
     if device == "cpu":
         return SMALL
-    return LARGE if min(memory for _, memory in checked_gpus(device)) >= _GPU_BYTES_FOR_LARGE else BASE
+    _, memory = checked_gpus(device)[0]  # labeling uses one GPU
+    return LARGE if memory >= _GPU_BYTES_FOR_LARGE else BASE
 
 
 def training_for(study: Study, checkpoint: Checkpoint) -> Training:

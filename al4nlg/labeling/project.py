@@ -103,7 +103,7 @@ def files_of(folder: Path, key: str) -> list[Path]:
 def arguments_of(folder: Path, changes: Mapping[str, Any]) -> tuple[dict[str, Any], list[Path]]:
     """A Session's arguments and the files of labels. `changes` replace the stored settings."""
     stored = settings_of(folder)
-    if changes.get("model") not in (None, stored.get("model")):
+    if changes.get("model", stored.get("model")) != stored.get("model"):
         stored.pop("revision", None)
     if changes.get("task") in TASKS or changes.get("prompt"):  # another prompt may show other columns
         template = changes.get("prompt") or TASKS[changes["task"]].template

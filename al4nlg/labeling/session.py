@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from al4nlg.labeling.batch_files import check_sheet, write_batch
 from al4nlg.labeling.commands import python_call, shell_command
+from al4nlg.labeling.defaults import SMALL
 from al4nlg.labeling.evaluation import Evaluator, KeptOutputs, default_metric
 from al4nlg.labeling.evaluation_folder import EvaluationFolder
 from al4nlg.labeling.files import Rows, check_writable, paths_in, texts_of
@@ -71,6 +72,7 @@ class Session:
         progress: bool = True,
         **settings: Any,
     ) -> None:
+        model = model or (SMALL if settings.get("revision") else None)  # a revision fits only one model
         self._settings = settings | ({"model": str(model)} if model else {})
         study = self._study_of("random", 1)
         if study.num_beams > 1:
@@ -99,6 +101,7 @@ class Session:
             "task": task, "prompt": prompt, "columns": columns or {}, "model": model and str(model),
             "metric": metric, "language": language, "max_new_tokens": max_new_tokens,
             "clean_up_spaces": None if clean_up_spaces else False, "table_version": table_version, **settings,
+            "device": None if model else device,  # where it chooses the model, the next command repeats it
         }  # fmt: skip
         self._given = {key: value for key, value in given.items() if value is not None}  # for the project
         self.label(labeled)

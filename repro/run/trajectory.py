@@ -84,7 +84,8 @@ class _Trajectory:
         # The stored facts are the same ones, and in the form that has named the folder's shared work so far.
         settings = zero_shot.settings if zero_shot else self.facts.of_rounds[0]
         if study.warm_start:
-            settings = settings | study.model_dump(include=set(TRAINING_KEYS))
+            training = study.model_dump(include=set(TRAINING_KEYS))
+            settings = settings | {key: value for key, value in training.items() if value is not False}
         self.shared = SharedWork(setup.layout.shared(job.dataset), settings)
         learner = SharedLearner(experiment.learner, self.shared, sum(study.schedule[: study.warm_start]))
         self.experiment = replace(experiment, learner=learner)

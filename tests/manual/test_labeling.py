@@ -6,8 +6,12 @@ import shlex
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
+from al4nlg.labeling.defaults import T5_TRAINING
+from repro.models.learner import Training
+from scripts import training_grid
 from tests.support.manual import blocks
 from tests.support.table_files import fill, load, save
 from tests.support.tiny_models import sentences
@@ -47,3 +51,19 @@ def test_from_a_spreadsheet_to_predictions(tmp_path, wordy_t5, monkeypatch, caps
     assert load(Path("summaries.xlsx"))[0] == ["Abstract", "output", "output_note"]
     assert json.loads(Path("better-summarizer/al4nlg.json").read_bytes())["trained"]["labels"] == 65
     assert "rouge_l on 50 test rows" in capsys.readouterr().out
+
+
+def test_the_table_behind_the_defaults_is_the_recorded_grid():
+    grid = pd.read_csv(ROOT / "docs/training_grid.csv")
+    page = (ROOT / "docs/labeling.md").read_text()
+    old, new = ((each.learning_rate, each.epochs, each.average_weights) for each in (Training(), T5_TRAINING))
+    assert set(grid["task"]) == set(training_grid.PRESETS)
+    for (task, labels), rows in grid.groupby(["task", "labels"]):
+        scores = rows.pivot_table("score", "seed", ["learning_rate", "epochs", "averaged"])
+        assert scores.count().tolist() == [3] * 14
+        means, gains = scores.mean(), scores[new] - scores[old]
+        half_width = 4.303 * gains.sem()  # Student's t for three seeds
+        figures = [f"{value:.1f}" for value in (rows["copy"].mean(), means[old], means[new], means.max())]
+        cells = " | ".join([str(labels), *figures, f"{gains.mean():+.1f} ± {half_width:.1f}"])
+        assert re.search(rf"^\| `{task}`.* \| {re.escape(cells.replace('-', '−'))} \|$", page, re.MULTILINE)
+        assert gains.mean() + half_width > 0

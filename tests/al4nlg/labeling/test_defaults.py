@@ -89,3 +89,21 @@ def test_the_default_model_suits_the_machine_that_opens_the_project(
 def test_a_session_in_python_has_the_same_defaults(parrot):
     Session(prompt="Title: {input}", labeled="labels").predict(["a ticket"])
     assert parrot.settings.training == T5_TRAINING
+
+
+def test_the_next_command_repeats_a_device_that_chose_the_model():
+    assert "--device cpu" in succeeds("evaluate", "labels", "--device", "cpu").splitlines()[-1]
+
+
+@pytest.mark.parametrize("revision", [None, "v2"])
+def test_the_model_that_is_fetched_is_the_default_one_and_a_revision_is_smalls(monkeypatch, revision):
+    def fetch(*asked):
+        raise LookupError(asked)
+
+    monkeypatch.undo()  # the parrot's checkpoint
+    monkeypatch.setattr("al4nlg.labeling.model.fetch_checkpoint", fetch)
+    monkeypatch.setattr("repro.models.devices.resolve_device", lambda _: "cuda")
+    monkeypatch.setattr("repro.models.devices.checked_gpus", lambda _: [("a GPU", 16 * 10**9)])
+    with pytest.raises(LookupError) as stopped:
+        Session(prompt="Title: {input}", revision=revision).predict(["a ticket"])
+    assert stopped.value.args[0] == (f"google/flan-t5-{'small' if revision else 'base'}", revision)

@@ -52,7 +52,7 @@ def in_plain_transformers(text):
 
 
 def test_flan_t5_small_returns_the_commands_that_it_has_learned():
-    training = ["--epochs", 40, "--learning-rate", 1e-3]
+    training = ["--model", "google/flan-t5-small", "--epochs", 40, "--learning-rate", 1e-3]
     succeeds("train", "--labeled", CASES / "commands.csv", *PROMPT, *training, "--output", "saved")
     rows = predictions(CASES / "commands.csv")
     assert [row["output"] for row in rows] == [row["target"] for row in read_csv(CASES / "commands.csv")]
