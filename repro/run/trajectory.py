@@ -83,7 +83,7 @@ class _Trajectory:
         zero_shot = setup.store.zero_shot(job.dataset)
         # The stored facts are the same ones, and in the form that has named the folder's shared work so far.
         settings = zero_shot.settings if zero_shot else self.facts.of_rounds[0]
-        if study.warm_start:
+        if study.warm_start:  # an option that is off is left out, as it is in folders that predate it
             training = study.model_dump(include=set(TRAINING_KEYS))
             settings = settings | {key: value for key, value in training.items() if value is not False}
         self.shared = SharedWork(setup.layout.shared(job.dataset), settings)
